@@ -262,6 +262,9 @@ impl Tx<'_> {
             {
                 progress.dropped.remove(&attempt.device);
                 self.note_stored(attempt.packet)?;
+                if route == Route::Identified {
+                    self.stop_probing(address, attempt.device)?;
+                }
             } else if posted.stored {
                 // The token is good, and this device's inbox is full.
                 progress.stalled.insert(attempt.device);

@@ -72,6 +72,17 @@ impl Tx<'_> {
         }
     }
 
+    /// Whether the last message to this device may have been lost with its mailbox.
+    pub(super) fn receipt_is_overdue(&self, address: &Address, device: DeviceId) -> Result<bool> {
+        let awaited = self.get::<Awaited>(peer_key(address, device))?;
+        Ok(awaited.is_some_and(|awaited| self.now.since(awaited.since) >= limits::HOUR))
+    }
+
+    /// An inbox is never closed, so a pair is named once for this, and no more.
+    pub(super) fn stop_probing(&self, address: &Address, device: DeviceId) -> Result<()> {
+        self.delete::<Awaited>(peer_key(address, device))
+    }
+
     fn probe(&self, awaited: Awaited) -> Result<()> {
         let (contact, waited) = (self.contact(&awaited.address)?, self.now.since(awaited.since));
         if waited >= limits::RETENTION

@@ -78,7 +78,8 @@ impl Tx<'_> {
     }
 
     /// Receipts and control messages never name both parties on their own account. They may go
-    /// along when something that must get through is about to do so anyway.
+    /// along when something that must get through is about to do so anyway, or has yet to be
+    /// heard of.
     fn may_identify(&self, contact: &Contact, peer: &Peer, head: &Packet) -> Result<bool> {
         // Between one's own devices there is no second party to hide.
         if contact.address == self.me()?.address {
@@ -101,6 +102,9 @@ impl Tx<'_> {
 
         let token_is_dead =
             tokens.expires <= self.now || has_run_out(contact.dropped_since, self.now);
+        if token_is_dead && self.receipt_is_overdue(&contact.address, peer.device)? {
+            return Ok(true);
+        }
         any(&|payload| match payload {
             Payload::Repair(request) => request.reset,
             Payload::Letter(_) => token_is_dead,

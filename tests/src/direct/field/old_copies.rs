@@ -8,7 +8,11 @@ use std::{
 use restante::{Route, State};
 use restante_dev::{Fault, Stack};
 use restante_protocol::{
-    api::{Call, mailbox::CreateMailbox, post::PostAnonymous},
+    api::{
+        Call,
+        mailbox::CreateMailbox,
+        post::{PostAnonymous, PostIdentified},
+    },
     limits,
 };
 
@@ -78,22 +82,51 @@ async fn a_copy_that_is_restored_twice_gets_the_mail_of_mailboxes_that_it_never_
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_old_copy_gets_mail_from_a_contact_whom_it_never_knew_and_who_writes_no_more() {
-    let world = World::new().await;
-    let (home, backup) = (world.path("bob"), world.path("backup"));
-    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
-    let bob = while_closed(bob, || copy_folder(&home, &backup));
-    alice.befriend(&bob).await;
-    world.settle(&[&alice, &bob]).await;
-    let bob = while_closed(bob, || copy_folder(&backup, &home));
-    let sent = alice.say(&bob, "after the restore").await;
-    assert_eq!(sent.route, Route::Anonymous);
-    bob.sync().await.unwrap();
-
-    world.advance(limits::HOUR);
-    for _ in 0..3 {
+    for token_dies in [false, true] {
+        let world = World::new().await;
+        let (home, backup) = (world.path("bob"), world.path("backup"));
+        let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+        let bob = while_closed(bob, || copy_folder(&home, &backup));
+        alice.befriend(&bob).await;
         world.settle(&[&alice, &bob]).await;
+        let bob = while_closed(bob, || copy_folder(&backup, &home));
+        let sent = alice.say(&bob, "after the restore").await;
+        assert_eq!(sent.route, Route::Anonymous);
+        bob.sync().await.unwrap();
+        if token_dies {
+            let carol = world.person("carol").await;
+            bob.befriend(&carol).await;
+            bob.block(carol.address()).await.unwrap();
+        }
+
+        for _ in 0..2 {
+            world.advance(limits::HOUR);
+            for _ in 0..3 {
+                world.settle(&[&alice, &bob]).await;
+            }
+        }
+        assert_eq!(bob.texts(&alice).last().unwrap(), "after the restore", "{token_dies}");
     }
-    assert_eq!(bob.texts(&alice).last().unwrap(), "after the restore");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_probe_names_a_blocked_sender_once_and_never_in_lockdown() {
+    for (lockdown, expected) in [(false, 1), (true, 0)] {
+        let world = World::new().await;
+        let (alice, bob) = world.pair().await;
+        alice.configure(|settings| settings.lockdown = lockdown).await.unwrap();
+        world.settle(&[&alice, &bob]).await;
+        let sent = alice.say(&bob, "too late").await;
+        bob.block(alice.address()).await.unwrap();
+        world.stack.clear_trace();
+        for _ in 0..6 {
+            world.advance(limits::HOUR);
+            alice.sync().await.unwrap();
+        }
+        assert_eq!(requests::<PostIdentified>(&world.stack).len(), expected);
+        world.settle(&[&bob, &alice]).await;
+        assert_eq!(alice.state(sent.id), State::DeliveredRecipientRelay);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
