@@ -30,6 +30,13 @@ const MESSAGES: Budget<'static> = Budget {
     limit: limits::MESSAGES_PER_CONVERSATION_PER_DAY,
     period: limits::DAY,
 };
+const AUTHORED: Budget<'static> = Budget {
+    name: "group messages of one sender",
+    limit: limits::MESSAGES_PER_SENDER_PER_DAY,
+    period: limits::DAY,
+};
+const PARCELS: Budget<'static> =
+    Budget { name: "bytes of parcels", limit: limits::PARCELS_BYTES_PER_DAY, period: limits::DAY };
 
 impl Conversations {
     pub(crate) async fn post_message(
@@ -72,14 +79,7 @@ impl Conversations {
             check_secret(request, &head)?;
             count_message(&mut head, bytes, now)?;
             if contention.is_first_try() {
-                self.charge_sender(
-                    &head,
-                    &party,
-                    "messages of one sender",
-                    limits::MESSAGES_PER_SENDER_PER_DAY,
-                    1,
-                )
-                .await?;
+                self.charge_author(&head, &party, AUTHORED, 1).await?;
             }
 
             let payload = Some((call.body.clone(), call.parcels.clone()));
@@ -119,15 +119,23 @@ impl Conversations {
         Problem::at_most("bytes of parcels", call.length, limits::PARCELS_BYTES)?;
         let (head, party) = self.enter(request, call.conversation).await?;
         check_may_send(&party)?;
-        self.charge_sender(
-            &head,
-            &party,
-            "bytes of parcels",
-            limits::PARCELS_BYTES_PER_DAY,
-            call.length,
-        )
-        .await?;
+        self.charge_author(&head, &party, PARCELS, call.length).await?;
         self.blobs.sign_parcels(call.conversation, call.length, call.sha256).await
+    }
+
+    /// An account has one budget for all the conversations here, so more of them buy it nothing.
+    async fn charge_author(
+        &self,
+        head: &Head,
+        party: &Party,
+        budget: Budget<'_>,
+        amount: u64,
+    ) -> Result<(), Problem> {
+        let Some(author) = party.address() else {
+            return self.charge(head.ledger.uri.id, budget, amount).await;
+        };
+        self.context.charge(author, budget, amount).await?;
+        self.delivery.check_federated(&author.domain())
     }
 
     /// All holders who are no members count as one sender.

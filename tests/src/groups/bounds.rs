@@ -1,9 +1,9 @@
 //! Each bound at its edge. Counters start one short of their limit, and the clock stands still.
 
 use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
-use restante::{GroupOptions, Profile, Rights};
+use restante::{Draft, GroupOptions, Profile, Rights, State};
 use restante_protocol::{
-    Blob, Bytes, Clock, Code,
+    Address, Blob, Bytes, Clock, Code,
     api::conversation::{Invite, ParcelPlace, Parcels, PostMessage, SignParcels},
     capability::LinkToken,
     conversation::Change,
@@ -53,8 +53,7 @@ async fn messages_are_bounded_by_sender_by_conversation_and_by_retained_bytes() 
     let world = World::new().await;
     world.stack.clock().freeze();
     let (group, [alice, bob, _]) = raw_pair(&world.stack, Profile::Identity).await;
-    let sender = format!("messages of one sender#{}", bob.identity.address);
-    leave_one(&group, &sender, limits::MESSAGES_PER_SENDER_PER_DAY).await;
+    leave_one_message(&world, &bob.identity.address).await;
     group.post(&bob).await.unwrap();
     assert_eq!(refusal(group.post(&bob).await), Code::OverBudget);
 
@@ -72,6 +71,17 @@ async fn messages_are_bounded_by_sender_by_conversation_and_by_retained_bytes() 
     group.post(&alice).await.unwrap();
     assert_eq!(refusal(group.post(&alice).await), Code::OverBudget);
     assert_eq!(head(&world.stack, &group.uri).await.sequence, 4);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_senders_messages_are_counted_over_all_its_groups() {
+    let world = World::frozen().await;
+    let alice = world.person("alice").await;
+    let (first, second) = (Group::of(&alice, &[]).await, Group::of(&alice, &[]).await);
+    leave_one_message(&world, alice.address()).await;
+    first.say(&alice, "the last").await;
+    let status = alice.send(&second.chat, Draft::text("one more")).await.unwrap();
+    assert_eq!((status.state, status.reason.as_deref()), (State::Failed, Some("over_budget")));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -151,6 +161,13 @@ async fn an_account_is_in_only_so_many_groups() {
     );
     alice.leave_group(&last.uri).await.unwrap();
     alice.create_group(GroupOptions::new("More")).await.unwrap();
+}
+
+async fn leave_one_message(world: &World, sender: &Address) {
+    let limit = limits::MESSAGES_PER_SENDER_PER_DAY;
+    let budget = Budget { name: "group messages of one sender", limit, period: limits::DAY };
+    let now = world.stack.clock().now();
+    assert!(world.stack.store().charge(sender, budget, limit - 1, now).await.unwrap());
 }
 
 /// Spends all but one of `left` from a conversation's daily budget.

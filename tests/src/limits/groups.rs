@@ -48,7 +48,7 @@ async fn parcels_are_bounded_singly_by_message_and_by_day() {
     .await;
 
     let spent = limits::PARCELS_BYTES_PER_DAY - limits::PARCELS_BYTES;
-    spend(stack, &uri, "bytes of parcels#", spent).await;
+    spend(stack, &uri, "bytes of parcels", spent).await;
     let upload = async |bytes: usize| {
         let sha256 = Bytes([0; 32]);
         let upload = SignParcels { conversation: uri.id, length: bytes as u64, sha256 };
