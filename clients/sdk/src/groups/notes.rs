@@ -125,6 +125,10 @@ impl Core {
                 .or_default()
                 .push(owed);
         }
+        if !batches.is_empty() {
+            // Tick 2 says that the message would outlast a power cut.
+            self.store.harden()?;
+        }
         let mut down = BTreeSet::new();
         for ((author, key, state), owed) in batches {
             let (key, credential) = self.store.read(|tx| {

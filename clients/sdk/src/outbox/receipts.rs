@@ -141,9 +141,12 @@ impl Core {
     pub(super) async fn post_acks(&self) -> Result<()> {
         let _turn = self.turn("acks").await;
         let mut outcome = Ok(());
-        for (author, owed) in
-            self.store.read(|tx| tx.owed_by(|route| route == Route::Identified))?
-        {
+        let due = self.store.read(|tx| tx.owed_by(|route| route == Route::Identified))?;
+        if !due.is_empty() {
+            // Tick 2 says that the message would outlast a power cut.
+            self.store.harden()?;
+        }
+        for (author, owed) in due {
             for batch in owed.chunks(limits::ACKS_PER_POST) {
                 match self.post_batch(&author, batch).await {
                     Err(error) if error.is(Code::QueueFull) || error.is(Code::RateLimited) => break,
