@@ -5,7 +5,9 @@
 use ed25519_dalek::SigningKey;
 use rand_core::CryptoRng;
 use restante_protocol::{
-    Address, Blob, DeviceId, Digest, Secret, Signature, Time, Transcript, cbor,
+    Address, Blob, DeviceId, Digest, Secret, Signature, Time, Transcript,
+    capability::LinkToken,
+    cbor,
     identity::{Device, Identity},
     limits,
     prekey::SignedPrekeys,
@@ -45,6 +47,8 @@ struct Letterhead {
     device: DeviceId,
     #[serde(rename = "i", default, skip_serializing_if = "Option::is_none")]
     identity: Option<Identity>,
+    #[serde(rename = "l", default, skip_serializing_if = "Option::is_none")]
+    link: Option<LinkToken>,
     #[serde(rename = "p")]
     pair: Secret,
     #[serde(rename = "c")]
@@ -84,6 +88,8 @@ pub struct Stationery<'a> {
     pub signing_key: &'a SigningKey,
     /// The sender's, for a recipient that may not know this device yet.
     pub identity: Option<&'a Identity>,
+    /// What opens an invite-only sender's directory entry to this recipient.
+    pub link: Option<&'a LinkToken>,
     pub prekeys: &'a SignedPrekeys,
 }
 
@@ -144,6 +150,7 @@ impl PairSecrets {
                 from: path.from.address.clone(),
                 device: path.from.device,
                 identity: stationery.identity.cloned(),
+                link: stationery.link.cloned(),
                 pair: pair.clone(),
                 content: content.clone(),
                 signature: path.handshake(binding, pair, content).sign(stationery.signing_key),
@@ -173,6 +180,10 @@ impl Unverified {
 
     pub fn identity(&self) -> Option<&Identity> {
         self.letterhead.identity.as_ref()
+    }
+
+    pub fn link(&self) -> Option<&LinkToken> {
+        self.letterhead.link.as_ref()
     }
 
     /// Checks that `sender` made this envelope for `to`, and takes its pair secret into `pairs`.

@@ -21,11 +21,10 @@ impl Client {
 impl Core {
     pub(crate) async fn keep_covering(&self) -> Infallible {
         loop {
-            let posts = self.net.posts();
-            tokio::time::sleep(pause(self.options.heartbeat)).await;
+            idle(self.options.heartbeat, || self.net.posts()).await;
             let wanted =
                 self.store.read(|tx| tx.single::<Settings>()).is_ok_and(|settings| settings.cover);
-            if wanted && self.is_live() && self.net.posts() == posts {
+            if wanted && self.is_live() {
                 self.send_cover().await.ok();
             }
         }
@@ -49,6 +48,17 @@ impl Core {
     }
 }
 
+/// Returns after the first pause in which the count of real posts has stood still.
+async fn idle(heartbeat: Duration, mut posts: impl FnMut() -> u64) {
+    loop {
+        let before = posts();
+        tokio::time::sleep(pause(heartbeat)).await;
+        if posts() == before {
+            return;
+        }
+    }
+}
+
 fn pause(heartbeat: Duration) -> Duration {
     heartbeat.mul_f32(rand::random_range(CADENCE))
 }
@@ -58,6 +68,13 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[tokio::test]
+    async fn cover_waits_for_a_pause_without_a_real_post() {
+        let mut counts = [0, 1, 1, 3, 4, 4, 9].into_iter();
+        idle(Duration::ZERO, || counts.next().unwrap()).await;
+        assert_eq!(Vec::from_iter(counts), [9]);
+    }
 
     #[test]
     fn cover_comes_after_one_to_five_heartbeats_at_random() {

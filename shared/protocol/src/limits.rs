@@ -16,6 +16,8 @@ pub const RETENTION: Duration = days(30);
 pub const CLOCK_SKEW: Duration = Duration::from_mins(5);
 /// How often delivery tokens, mailboxes, pair secrets and signed prekeys are replaced.
 pub const ROTATION: Duration = days(30);
+/// The longest pause between two probes of a device that has sent no receipt.
+pub const PROBE_PAUSE: Duration = days(4);
 /// How long a replaced token or mailbox still takes posts.
 pub const GRACE: Duration = days(7);
 /// How long a new device's code can be approved.

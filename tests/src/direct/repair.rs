@@ -1,12 +1,20 @@
 //! Repairs that go wrong themselves.
 
 use restante::State;
-use restante_protocol::limits;
+use restante_dev::Fault;
+use restante_protocol::{
+    api::{
+        Call,
+        post::{PostAnonymous, PostIdentified, PostSealed},
+    },
+    limits,
+};
 
 use super::helpers::damaged;
 use crate::support::{
     Person, World, copy_folder,
-    queues::{put_back, withhold},
+    queues::{kill_mailboxes, kill_tokens, put_back, withhold},
+    trace::requests,
     while_closed,
 };
 
@@ -95,4 +103,29 @@ async fn an_old_copys_garbled_message_is_sent_again_although_its_number_was_used
     }
     assert!(bob.texts(&alice).contains(&"garbled".to_owned()));
     assert_eq!(alice.state(id), State::DeliveredClient);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reset_with_no_private_route_left_goes_by_name_unless_in_lockdown() {
+    for lockdown in [false, true] {
+        let world = World::frozen().await;
+        let (stack, (alice, bob)) = (&world.stack, world.pair().await);
+        bob.configure(|settings| settings.lockdown = lockdown).await.unwrap();
+        world.settle(&[&alice, &bob]).await;
+        alice.say(&bob, "garbled").await;
+        put_back(stack, damaged(&withhold(stack).await)).await;
+        stack.on_call(|call| {
+            let refused = [PostAnonymous::ROUTE, PostSealed::ROUTE].contains(&&*call.operation);
+            refused.then_some(Fault::Error { status: 503, code: "ServiceUnavailable" })
+        });
+        bob.sync().await.ok();
+
+        stack.clear_faults();
+        kill_mailboxes(stack).await;
+        kill_tokens(stack, &alice).await;
+        stack.clear_trace();
+        bob.sync().await.unwrap();
+        assert!(!requests::<PostSealed>(stack).is_empty());
+        assert_eq!(requests::<PostIdentified>(stack).is_empty(), lockdown);
+    }
 }

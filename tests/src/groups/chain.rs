@@ -1,10 +1,11 @@
 //! The signed chain of revisions, and an authority that does not keep to it.
 
+use ed25519_dalek::SigningKey;
 use restante::{Draft, GroupStanding, Profile, Rights, State};
 use restante_protocol::{
     Code,
     api::conversation::PostMessage,
-    conversation::{Actor, Change, Revision, Seat},
+    conversation::{Actor, Change, Ledger, Revision, Seat},
     public_key,
 };
 use restante_store::conversations::{Amendment, Head, Member, PageHead};
@@ -119,6 +120,38 @@ async fn a_revision_that_only_the_authority_has_signed_halts_the_group() {
     assert_eq!(changes(&alice), ["halted"]);
     assert_eq!(group.roster(&alice), ["alice", "bob", "carol"]);
     assert!(requests::<PostMessage>(&world.stack).is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_revision_holds_only_as_it_was_signed_and_only_in_its_own_group() {
+    let world = World::new().await;
+    let (group, [alice, bob, _]) = raw_pair(&world.stack, Profile::Identity).await;
+    let (ledger, seats) = chain(&world.stack, &group.uri).await;
+    group.change(&alice, Change::Remove(bob.identity.address.clone())).await.unwrap();
+    let signed = revision(&world.stack, &group.uri, ledger.number + 1).await;
+    let holds = |ledger: &Ledger, revision: &Revision| {
+        ledger.clone().apply(&mut seats.clone(), revision).is_ok()
+    };
+    assert!(holds(&ledger, &signed));
+
+    let alterations: [fn(&mut Revision); 8] = [
+        |revision| revision.proposal.number += 1,
+        |revision| revision.proposal.previous = revision.proposal.roster,
+        |revision| revision.proposal.change = Change::Leave,
+        |revision| revision.proposal.epoch += 1,
+        |revision| revision.proposal.roster = revision.proposal.previous,
+        |revision| revision.proposal.signature = revision.signature,
+        |revision| revision.signature = revision.proposal.signature,
+        |revision| revision.next_key = Some(public_key(&SigningKey::from_bytes(&[1; 32]))),
+    ];
+    for (number, alter) in alterations.into_iter().enumerate() {
+        let mut altered = signed.clone();
+        alter(&mut altered);
+        assert!(!holds(&ledger, &altered), "alteration {number}");
+    }
+    let mut elsewhere = ledger.clone();
+    elsewhere.uri.authority = "elsewhere.test".parse().unwrap();
+    assert!(!holds(&elsewhere, &signed));
 }
 
 /// Stores `head` and `revision`, with `account` in the first page of members.

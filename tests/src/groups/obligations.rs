@@ -78,6 +78,21 @@ async fn a_full_inbox_is_rejected_and_a_block_is_cancelled() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_block_cancels_a_pending_delivery_and_leaves_the_recipients_as_they_were() {
+    let world = World::new().await;
+    let (group, [alice, _, carol]) = trio(&world).await;
+    let gate = Gate::default();
+    on_fanout_jobs(&world.stack, Fault::Hold(gate.clone()));
+    let id = group.say(&alice, "hello").await.id;
+    carol.set_group_preferences(&group.uri, |own| own.blocked = true).await.unwrap();
+    assert_eq!(group.obligations(&alice, id).await, [Pending; 3]);
+    gate.open();
+    world.settle(&[&carol]).await;
+    assert_eq!(group.obligations(&alice, id).await, [Delivered, Delivered, Cancelled]);
+    assert!(group.texts(&carol).is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn eight_failed_attempts_make_a_dead_letter_that_the_owner_can_retry() {
     let world = World::new().await;
     let (group, [alice, bob, carol]) = trio(&world).await;

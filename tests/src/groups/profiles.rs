@@ -1,6 +1,6 @@
 //! What the secret allows, what takes a device's proof, and roles.
 
-use restante::{Draft, GroupOptions, GroupSecret, Profile, Query, Rights, State};
+use restante::{Draft, GroupOptions, GroupSecret, Profile, Query, Rights, State, background_sync};
 use restante_protocol::{
     Code,
     api::{
@@ -19,7 +19,7 @@ use super::{
     raw::{actor, raw_pair, refusal},
     three_people, trio,
 };
-use crate::support::World;
+use crate::support::{PATIENCE, World};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_holder_writes_unverified_until_the_epoch_changes() {
@@ -60,6 +60,9 @@ async fn the_secret_is_only_ever_in_the_authorization_header() {
     let group = Group::create(&alice, options).await;
     group.add(&alice, &bob).await;
     group.say(&bob, "quokkas").await;
+    world.stack.settle().await;
+    let wakeup = background_sync(alice.options.clone(), PATIENCE).await.unwrap();
+    assert!(format!("{wakeup:?}").contains("quokkas"));
     world.settle(&[&alice, &bob]).await;
 
     let secret = alice.group_secret(&group.uri).await.unwrap().to_string();
@@ -68,7 +71,11 @@ async fn the_secret_is_only_ever_in_the_authorization_header() {
     let shown: Vec<_> =
         trace.iter_mut().filter_map(|traced| traced.headers.remove("authorization")).collect();
     assert!(shown.contains(&format!("Bearer {secret}")));
-    let rest = format!("{trace:?} {:?} {:?}", bob.group(&group.uri).unwrap(), bob.take_events());
+    let rest = format!(
+        "{trace:?} {wakeup:?} {:?} {:?}",
+        bob.group(&group.uri).unwrap(),
+        bob.take_events()
+    );
     assert!(!rest.contains(&secret));
     let trace = format!("{trace:?}");
     assert!(!trace.contains("Zanzibar") && !trace.contains("quokkas"));

@@ -13,7 +13,8 @@ use restante_protocol::{
 };
 
 use super::{
-    authority::{hand, peek},
+    Group,
+    authority::{hand, intercept, peek},
     raw::{raw_pair, refusal},
     trio,
 };
@@ -60,6 +61,28 @@ async fn a_backlog_gets_one_receipt_which_goes_to_the_author_and_counts_once() {
         assert_eq!(ticks(&alice, id), [DeliveredClient, DeliveredRecipientRelay]);
         assert_eq!(alice.state(id), DeliveredRecipientRelay);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_receipt_that_is_altered_or_moved_to_another_group_turns_no_tick() {
+    let world = World::new().await;
+    let (group, [alice, bob, _]) = trio(&world).await;
+    let other = Group::of(&alice, &[&bob]).await;
+    let id = group.say(&alice, "hello").await.id;
+    world.settle(&[&bob]).await;
+    let [receipt] = <[News; 1]>::try_from(receipts(&world, &alice).await).unwrap();
+    intercept(&world.stack, inbox(&alice)).await;
+
+    let News::Receipt { mut body } = receipt.clone() else { unreachable!() };
+    *body.0.last_mut().unwrap() ^= 1;
+    hand(&world.stack, inbox(&alice), &group.uri, News::Receipt { body }).await;
+    hand(&world.stack, inbox(&alice), &other.uri, receipt.clone()).await;
+    alice.sync().await.unwrap();
+    assert_eq!(ticks(&alice, id), [DeliveredRecipientRelay; 2]);
+
+    hand(&world.stack, inbox(&alice), &group.uri, receipt).await;
+    alice.sync().await.unwrap();
+    assert_eq!(ticks(&alice, id), [DeliveredClient, DeliveredRecipientRelay]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

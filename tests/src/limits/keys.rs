@@ -36,7 +36,8 @@ fn the_last_six_pair_secrets_open_mail() {
     let content = Numbered { number: 1, ciphertext: channel.encrypt(b"late").unwrap() };
 
     let (mut ours, mut theirs) = (PairSecrets::default(), PairSecrets::default());
-    let stationery = Stationery { signing_key: &key, identity: None, prekeys: &prekeys };
+    let stationery =
+        Stationery { signing_key: &key, identity: None, link: None, prekeys: &prekeys };
     let offer = ours.seal(path, &stationery, &content, now, rng).unwrap();
     Unverified::open(&keys, end, &offer).unwrap().verify(&device, end, &mut theirs, now).unwrap();
     let late = theirs.wrap(path, &content, rng).unwrap();

@@ -32,6 +32,7 @@ use serde_json::Value;
 use crate::support::{
     Person, World,
     push::PushServices,
+    queues::kill_mailboxes,
     raw::{self, RawAccount, RawSocket},
     trace::requests,
 };
@@ -103,17 +104,6 @@ async fn mailbox_used(world: &World, from: &Person, to: &Person, text: &str) -> 
     assert_eq!(from.say(to, text).await.route, Route::Anonymous);
     let posts = requests::<PostAnonymous>(&world.stack);
     posts.into_iter().find(|post| post.wake).unwrap().mailbox
-}
-
-/// Closes every mailbox on the relay, behind its owner's back.
-async fn kill_mailboxes(stack: &Stack) {
-    for row in stack.dump("TransitTable").await.unwrap() {
-        if row["sk"].as_s().unwrap() == "H" && row.contains_key("s") {
-            let id = row["pk"].as_s().unwrap().strip_prefix("Q#").unwrap();
-            let queue = Bytes::<16>::from_base64(id).unwrap().into();
-            stack.store().close_mailbox(queue).await.unwrap();
-        }
-    }
 }
 
 /// The delivery token that `from` holds for `to`, seen when a mailbox drops a post.

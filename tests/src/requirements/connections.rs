@@ -3,11 +3,13 @@
 use restante::Route;
 
 use super::wiretap::Wiretap;
-use crate::support::World;
+use crate::support::{World, queues::kill_mailboxes};
 
 /// A routing signature, and an ack, which names both parties without one.
 const NAMED: [&str; 2] = [": Restante ", "POST /acks "];
-const ANONYMOUS: [&str; 4] = [
+const ANONYMOUS: [&str; 6] = [
+    "POST /sealed ",
+    "POST /mailboxes/noop ",
     "POST /mailboxes ",
     "POST /mailboxes/post ",
     "POST /mailboxes/drain ",
@@ -24,6 +26,9 @@ async fn no_connection_carries_both_named_and_anonymous_requests() {
     alice.befriend(&bob).await;
     assert_eq!(alice.say(&bob, "unnamed").await.route, Route::Anonymous);
     bob.sync().await.unwrap();
+    alice.send_cover().await.unwrap();
+    kill_mailboxes(&world.stack).await;
+    assert_eq!(alice.say(&bob, "by token").await.route, Route::Sealed);
 
     let connections = tap.requests();
     for &mark in NAMED.iter().chain(&ANONYMOUS) {

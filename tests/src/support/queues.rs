@@ -87,3 +87,22 @@ pub(crate) async fn put_back(stack: &Stack, rows: Vec<Row>) {
         Box::pin(put.set_item(Some(row)).send()).await.unwrap();
     }
 }
+
+/// Closes every mailbox on the relay, behind its owner's back.
+pub(crate) async fn kill_mailboxes(stack: &Stack) {
+    for row in stack.dump("TransitTable").await.unwrap() {
+        if row["sk"].as_s().unwrap() == "H" && row.contains_key("s") {
+            let id = row["pk"].as_s().unwrap().strip_prefix("Q#").unwrap();
+            let queue = Bytes::<16>::from_base64(id).unwrap().into();
+            stack.store().close_mailbox(queue).await.unwrap();
+        }
+    }
+}
+
+/// Replaces an account's tokens on the relay, with no grace and behind its back.
+pub(crate) async fn kill_tokens(stack: &Stack, owner: &Client) {
+    let (store, now) = (stack.store(), stack.clock().now());
+    let account = store.account(owner.address()).await.unwrap().unwrap();
+    let hashes = (Bytes([1; 32]), Bytes([2; 32]));
+    store.rotate_tokens(&account, hashes, false, now).await.unwrap().unwrap();
+}

@@ -164,6 +164,10 @@ impl Tx<'_> {
         {
             self.adopt_identity(&mut contact, identity.clone())?;
         }
+        // An old copy of this store may never have had the link that the lookup takes.
+        if let Some(link) = envelope.link().filter(|_| contact.pin.is_none()) {
+            contact.link = Some(link.clone());
+        }
         self.put(&contact)?;
         let listed = contact.identity.as_ref().and_then(|identity| identity.device(device));
         let Some(certificate) = listed.filter(|_| contact.changed.is_none()) else {

@@ -156,9 +156,6 @@ impl Core {
             };
             if let (Payload::Letter(_), Some(message)) = (&packet.payload, packet.message) {
                 tx.note_route(message, way.route())?;
-                if way.route() == Route::Anonymous {
-                    tx.await_receipt(address, device, id)?;
-                }
             }
             attempts.push(Attempt { device, packet: packet.row, way, body, id, wake });
         }
@@ -199,8 +196,16 @@ impl Core {
         } else {
             let identity = (!peer.knows_us).then(|| tx.own_identity()).transpose()?;
             let prekeys = peer.prekeys.as_ref().ok_or(cbor::Malformed)?;
-            let stationery =
-                Stationery { signing_key: self.signer().key, identity: identity.as_ref(), prekeys };
+            let link = match tx.keyring()?.link_for(&peer.address) {
+                Some(link) if tx.contact(&peer.address)?.is_trusted_with_routes() => Some(link),
+                _ => None,
+            };
+            let stationery = Stationery {
+                signing_key: self.signer().key,
+                identity: identity.as_ref(),
+                link: link.as_ref(),
+                prekeys,
+            };
             peer.pairs.seal(path, &stationery, &content, tx.now, rng)?
         };
         tx.put(&*peer)?;
@@ -261,9 +266,12 @@ impl Tx<'_> {
                 && (route == Route::Anonymous || posted.devices.contains(&attempt.device))
             {
                 progress.dropped.remove(&attempt.device);
-                self.note_stored(attempt.packet)?;
-                if route == Route::Identified {
-                    self.stop_probing(address, attempt.device)?;
+                match (route, self.note_stored(attempt.packet)?) {
+                    (Route::Anonymous, true) => {
+                        self.await_receipt(address, attempt.device, attempt.id)?
+                    }
+                    (Route::Identified, _) => self.stop_probing(address, attempt.device)?,
+                    _ => {}
                 }
             } else if posted.stored {
                 // The token is good, and this device's inbox is full.
@@ -283,17 +291,18 @@ impl Tx<'_> {
         Ok(!posted.stored && (first_drop || self.now.since(contact.checked) >= limits::MINUTE))
     }
 
-    fn note_stored(&self, row: Row) -> Result<()> {
+    /// Returns whether the packet was a message.
+    fn note_stored(&self, row: Row) -> Result<bool> {
         // A repair may have cleared the ciphertext meanwhile, and then the packet must go again.
         let Some(packet) = self.packet(row)?.filter(|packet| packet.ciphertext.is_some()) else {
-            return Ok(());
+            return Ok(false);
         };
         let message = packet.message.filter(|_| matches!(packet.payload, Payload::Letter(_)));
         self.save_packet(&Packet { pending: false, ciphertext: None, ..packet })?;
-        match message.map(|row| self.message(row)).transpose()?.flatten() {
-            Some(mut message) => self.advance(&mut message, State::DeliveredRecipientRelay),
-            None => Ok(()),
+        if let Some(mut message) = message.map(|row| self.message(row)).transpose()?.flatten() {
+            self.advance(&mut message, State::DeliveredRecipientRelay)?;
         }
+        Ok(message.is_some())
     }
 
     fn give_up_on(&self, address: &Address, reason: &str) -> Result<()> {

@@ -38,7 +38,7 @@ impl Record for Awaited {
 }
 
 impl Core {
-    /// The first probe goes after an hour, and each later one once the wait has doubled.
+    /// The first probe goes after an hour, and the pauses double up to [`limits::PROBE_PAUSE`].
     pub(super) fn queue_probes(&self) -> Result<()> {
         if self.store.read(|tx| tx.due::<Awaited>())?.is_empty() {
             return Ok(());
@@ -95,6 +95,6 @@ impl Tx<'_> {
         if self.next_packet(&awaited.address, awaited.device)?.is_none() {
             self.enqueue_for(&awaited.address, awaited.device, Payload::Void)?;
         }
-        self.put(&Awaited { probe: self.now + waited, ..awaited })
+        self.put(&Awaited { probe: self.now + waited.min(limits::PROBE_PAUSE), ..awaited })
     }
 }

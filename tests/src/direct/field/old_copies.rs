@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use restante::{Route, State};
@@ -16,7 +17,7 @@ use restante_protocol::{
     limits,
 };
 
-use crate::support::{World, copy_folder, trace::requests, until, while_closed};
+use crate::support::{Person, World, copy_folder, trace::requests, until, while_closed};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_restored_from_an_old_copy_recovers_in_both_directions() {
@@ -82,10 +83,15 @@ async fn a_copy_that_is_restored_twice_gets_the_mail_of_mailboxes_that_it_never_
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_old_copy_gets_mail_from_a_contact_whom_it_never_knew_and_who_writes_no_more() {
-    for token_dies in [false, true] {
+    for (token_dies, invite_only) in [(false, false), (true, false), (false, true)] {
         let world = World::new().await;
         let (home, backup) = (world.path("bob"), world.path("backup"));
-        let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+        let bob = world.person("bob").await;
+        let alice = if invite_only {
+            world.invite_only("alice").await
+        } else {
+            world.person("alice").await
+        };
         let bob = while_closed(bob, || copy_folder(&home, &backup));
         alice.befriend(&bob).await;
         world.settle(&[&alice, &bob]).await;
@@ -105,7 +111,11 @@ async fn an_old_copy_gets_mail_from_a_contact_whom_it_never_knew_and_who_writes_
                 world.settle(&[&alice, &bob]).await;
             }
         }
-        assert_eq!(bob.texts(&alice).last().unwrap(), "after the restore", "{token_dies}");
+        assert_eq!(
+            bob.texts(&alice).last().unwrap(),
+            "after the restore",
+            "{token_dies} {invite_only}"
+        );
     }
 }
 
@@ -130,28 +140,55 @@ async fn a_probe_names_a_blocked_sender_once_and_never_in_lockdown() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_silent_device_is_probed_ever_more_rarely_and_not_after_its_receipt() {
-    let world = World::new().await;
+async fn a_silent_device_is_probed_ever_more_rarely_until_the_message_expires() {
+    let world = World::frozen().await;
     let (alice, bob) = world.pair().await;
     world.settle(&[&alice, &bob]).await;
     alice.say(&bob, "anyone there?").await;
-    let posts_after_an_hour = async || {
-        world.stack.clear_trace();
-        world.advance(limits::HOUR);
-        alice.sync().await.unwrap();
-        requests::<PostAnonymous>(&world.stack).len()
-    };
-    // After 1, 2 and 4 hours; or 1, 2 and 5, or 1 and 3, if the clock also runs between the steps.
-    let mut probes = 0;
-    for _ in 0..6 {
-        probes += posts_after_an_hour().await;
+    let mut waited = 0;
+    for hours in [1, 2, 4, 8, 16, 32, 64, 128, 224, 320, 416, 512, 608, 704] {
+        let pause = limits::HOUR * (hours - waited);
+        assert_eq!(posts_after(&world, &alice, pause - limits::MINUTE).await, 0, "{hours}");
+        assert_eq!(posts_after(&world, &alice, limits::MINUTE).await, 1, "{hours}");
+        waited = hours;
     }
-    assert!((2..=3).contains(&probes), "{probes}");
+    // Tokens and mailboxes are replaced at 30 days, and that is announced.
+    posts_after(&world, &alice, limits::PROBE_PAUSE).await;
+    assert_eq!(posts_after(&world, &alice, limits::PROBE_PAUSE).await, 0);
+}
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_receipt_ends_the_probes() {
+    let world = World::frozen().await;
+    let (alice, bob) = world.pair().await;
+    world.settle(&[&alice, &bob]).await;
+    alice.say(&bob, "anyone there?").await;
+    assert_eq!(posts_after(&world, &alice, limits::HOUR).await, 1);
     world.settle(&[&bob, &alice]).await;
-    world.advance(limits::HOUR * 12);
-    assert_eq!(posts_after_an_hour().await, 0);
+    assert_eq!(posts_after(&world, &alice, limits::HOUR * 12).await, 0);
     assert_eq!(bob.unreadable(), [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_was_never_stored_starts_no_probe() {
+    let world = World::frozen().await;
+    let (alice, bob) = world.pair().await;
+    world.settle(&[&alice, &bob]).await;
+    bob.block(alice.address()).await.unwrap();
+    let sent = alice.try_once(&bob, "on second thought").await;
+    assert_eq!(alice.cancel(sent.id).unwrap().state, State::Failed);
+    for _ in 0..3 {
+        posts_after(&world, &alice, limits::HOUR).await;
+        assert!(requests::<PostIdentified>(&world.stack).is_empty());
+    }
+}
+
+/// How many posts to mailboxes `sender` makes once `pause` has passed.
+async fn posts_after(world: &World, sender: &Person, pause: Duration) -> usize {
+    world.stack.clear_trace();
+    world.advance(pause);
+    sender.sync().await.unwrap();
+    requests::<PostAnonymous>(&world.stack).len()
 }
 
 #[tokio::test(flavor = "multi_thread")]

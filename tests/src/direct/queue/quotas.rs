@@ -1,5 +1,7 @@
 //! How much a queue takes, how fast, and at what cost.
 
+use std::time::Duration;
+
 use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
 use restante::{Route, State};
 use restante_dev::{Fault, Stack};
@@ -23,6 +25,9 @@ use crate::{
     },
 };
 
+const SENDS: Budget =
+    Budget { name: "identified sends", limit: limits::POSTS_PER_MINUTE, period: limits::MINUTE };
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queue_that_only_looks_full_is_recounted_but_not_on_every_post() {
     let (world, alice, bob) = accounts().await;
@@ -41,6 +46,23 @@ async fn a_queue_that_only_looks_full_is_recounted_but_not_on_every_post() {
     world.advance(limits::MINUTE);
     assert!(post(stack, &alice, &bob, 5).await.unwrap().stored);
     assert_eq!(waiting(stack, &bob).await, [2, 3, 5]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_queue_takes_its_last_entry_and_is_recounted_once_in_ten_seconds() {
+    let (world, _, bob) = accounts().await;
+    let (stack, inbox, interval) = (&world.stack, bob.inbox(), Duration::from_secs(10));
+    let now = stack.clock().now();
+    world.advance((now + interval).round_up(interval).since(now));
+    let slot = stack.clock().now().periods(interval);
+    let nearly_full = [("c", limits::QUEUE_ENTRIES - 1), ("rs", slot), ("rd", slot)];
+    set_counters(stack, inbox, &nearly_full).await;
+    assert!(matches!(admit_sealed(stack, inbox).await, Admission::Admitted(_)));
+
+    world.advance(interval - Duration::from_secs(1));
+    assert!(matches!(admit_sealed(stack, inbox).await, Admission::Full));
+    world.advance(Duration::from_secs(1));
+    assert!(matches!(admit_sealed(stack, inbox).await, Admission::Admitted(_)));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,13 +112,8 @@ async fn strangers_fill_only_their_share_and_a_release_makes_room_again() {
 async fn a_sender_gets_exactly_its_identified_sends_each_minute() {
     let (world, alice, bob) = accounts().await;
     let (stack, store) = (&world.stack, world.stack.store());
-    let sends = Budget {
-        name: "identified sends",
-        limit: limits::POSTS_PER_MINUTE,
-        period: limits::MINUTE,
-    };
     let (address, now) = (&alice.identity.address, stack.clock().now());
-    assert!(store.charge(address, sends, sends.limit - 1, now).await.unwrap());
+    assert!(store.charge(address, SENDS, SENDS.limit - 1, now).await.unwrap());
 
     // A request that only claims to be hers costs her nothing.
     let body = serde_json::to_vec(&letter(&bob.identity, 0)).unwrap();
@@ -109,6 +126,21 @@ async fn a_sender_gets_exactly_its_identified_sends_each_minute() {
     world.advance(limits::MINUTE);
     assert!(post(stack, &alice, &bob, 4).await.unwrap().stored);
     assert_eq!(waiting(stack, &bob).await, [1, 4]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_over_the_rate_waits_in_the_outbox_and_arrives_once() {
+    let world = World::frozen().await;
+    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+    let (store, now) = (world.stack.store(), world.stack.clock().now());
+    assert!(store.charge(alice.address(), SENDS, SENDS.limit, now).await.unwrap());
+    let sent = alice.try_once(&bob, "patient").await;
+    assert_eq!(sent.state, State::Queued);
+
+    world.advance(limits::MINUTE);
+    world.settle(&[&alice, &bob]).await;
+    assert_eq!(alice.state(sent.id), State::DeliveredClient);
+    assert_eq!(bob.texts(&alice), ["patient"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,7 +5,6 @@ use std::{collections::HashSet, time::Duration};
 use restante::{Route, State};
 use restante_dev::{Fault, Gate, Service};
 use restante_protocol::{
-    Bytes, Clock,
     api::{
         Call,
         post::{PostAnonymous, PostSealed},
@@ -18,7 +17,7 @@ use crate::{
     privacy::{
         assert_names_nobody, assert_no_edge, assert_only_mailbox_posts, count, mailbox_used,
     },
-    support::{Person, World, trace::requests},
+    support::{Person, World, queues::kill_tokens, trace::requests},
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -165,14 +164,8 @@ async fn cut_off(world: &World) -> (Person, Person) {
     let (alice, bob) = world.pair().await;
     let mailbox = mailbox_used(world, &alice, &bob, "before").await;
     world.settle(&[&alice, &bob]).await;
-    let (store, now) = (world.stack.store(), world.stack.clock().now());
-    store.close_mailbox(mailbox.queue()).await.unwrap();
-    let account = store.account(bob.address()).await.unwrap().unwrap();
-    store
-        .rotate_tokens(&account, (Bytes([1; 32]), Bytes([2; 32])), false, now)
-        .await
-        .unwrap()
-        .unwrap();
+    world.stack.store().close_mailbox(mailbox.queue()).await.unwrap();
+    kill_tokens(&world.stack, &bob).await;
     world.stack.clear_trace();
     (alice, bob)
 }

@@ -20,6 +20,7 @@ pub(super) fn all() -> Parser {
     let ciphertext = cbor::decode(&cbor::encode(&(1_u8, Blob(PLAIN.to_vec())))).unwrap();
     let content = Numbered { number: 1, ciphertext };
     let stationery = Stationery {
+        link: None,
         signing_key: &alice.key,
         identity: Some(&alice.identity),
         prekeys: &alice.prekeys,
