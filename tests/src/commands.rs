@@ -190,7 +190,7 @@ async fn via_home_relay_lasts_as_a_setting_and_not_as_a_flag() {
     let world = World::new().await;
     let cli = Cli::at(world.person("alice").await.options.home);
     assert_eq!(cli.one(&["--via-home-relay", "settings"]).await["via_home_relay"], false);
-    cli.ok(&["settings", "--via-home-relay", "on"]).await;
+    cli.ok(&["settings", "--always-via-home-relay", "on"]).await;
     assert_eq!(cli.one(&["settings"]).await["via_home_relay"], true);
 
     let ran = finish(cli.command(&["inbox"]).env("RESTANTE_RELAYS", "b.test"), b"").await;

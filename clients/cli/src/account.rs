@@ -3,13 +3,14 @@
 use std::{convert::Infallible, future::ready, io::IsTerminal, path::PathBuf};
 
 use clap::{Args, Subcommand};
-use restante::{Client, DeviceId, MessageId, Registration, StoreKey};
+use restante::{Client, DeviceId, Registration, StoreKey};
 use serde_json::json;
 
 use crate::{
     Session,
     failure::{Failure, Outcome},
     input,
+    messages::Pick,
 };
 
 #[derive(Args)]
@@ -41,8 +42,8 @@ pub(crate) struct InitArgs {
 
 #[derive(Args)]
 pub(crate) struct ReportArgs {
-    /// The message's id
-    id: MessageId,
+    #[command(flatten)]
+    message: Pick,
     /// What is wrong with it
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     reason: Option<String>,
@@ -173,8 +174,9 @@ impl Session {
         )
     }
 
-    pub(crate) async fn report(&self, ReportArgs { id, reason }: ReportArgs) -> Outcome {
-        self.synced().await?.report(id, &reason.unwrap_or_default()).await?;
+    pub(crate) async fn report(&self, ReportArgs { message, reason }: ReportArgs) -> Outcome {
+        let (client, id) = (self.synced().await?, message.id);
+        client.report(message.message(&client)?, &reason.unwrap_or_default()).await?;
         self.out.item(&json!({ "reported": id }), format_args!("Reported {id}."))
     }
 

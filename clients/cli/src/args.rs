@@ -4,7 +4,6 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
-use restante::MessageId;
 
 use crate::{
     account::{AccountCommand, DeviceCommand, InitArgs, ProtectArgs, RecoverArgs, ReportArgs},
@@ -13,7 +12,7 @@ use crate::{
     groups::GroupCommand,
     history::{ArchiveCommand, Filter},
     input::{self, OptionalDuration},
-    messages::{AckCommand, MessagesCommand, SendArgs},
+    messages::{AckCommand, MessagesCommand, Pick, SendArgs},
     realtime::CallCommand,
     settings::{SettingsArgs, WakeCommand},
 };
@@ -105,8 +104,8 @@ pub(crate) enum Command {
     Chats,
     /// Save a message's file
     Download {
-        /// The message's id
-        id: MessageId,
+        #[command(flatten)]
+        message: Pick,
         #[arg(long, value_name = "PATH")]
         out: PathBuf,
     },

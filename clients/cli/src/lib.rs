@@ -78,7 +78,7 @@ impl Session {
             Command::Read { chat } => self.read(&chat).await,
             Command::Chat { chat } => Box::pin(self.chat(&chat)).await,
             Command::Messages(command) => self.messages(command).await,
-            Command::Download { id, out } => self.download(id, &out).await,
+            Command::Download { message, out } => self.download(&message, &out).await,
             Command::Ack(command) => self.ack(command),
             Command::History { chat, filter } => self.history(Some(&chat), None, filter),
             Command::Search { query, chat, filter } => {

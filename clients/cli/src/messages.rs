@@ -6,7 +6,9 @@ use std::{
 };
 
 use clap::{Args, Subcommand, ValueEnum};
-use restante::{Client, Connection, Draft, ErrorKind, Events, MessageId, Query, State, Status};
+use restante::{
+    Client, Connection, Draft, ErrorKind, Events, MessageId, MessageRef, Query, State, Status,
+};
 use serde_json::json;
 
 use crate::{
@@ -62,7 +64,23 @@ pub(crate) enum MessagesCommand {
     /// Withdraw a message that is still queued
     Cancel { id: MessageId },
     /// Delete a message from this device
-    Delete { id: MessageId },
+    Delete(Pick),
+}
+
+#[derive(Args)]
+pub(crate) struct Pick {
+    /// The message's id
+    pub(crate) id: MessageId,
+    /// Its author, if several have used that id
+    #[arg(long, value_name = "ADDRESS")]
+    from: Option<String>,
+}
+
+impl Pick {
+    pub(crate) fn message(&self, client: &Client) -> restante::Result<MessageRef> {
+        let from = self.from.as_deref().map(|from| client.parse_address(from)).transpose()?;
+        Ok(from.map_or(self.id.into(), |from| MessageRef::new(self.id, from)))
+    }
 }
 
 #[derive(Subcommand)]
@@ -177,12 +195,16 @@ impl Session {
             }
             // No sync first: it would send what is to be withdrawn.
             MessagesCommand::Cancel { id } => self.out.status(&self.open()?.cancel(id)?),
-            MessagesCommand::Delete { id } => Ok(self.open()?.delete_message(id)?),
+            MessagesCommand::Delete(pick) => {
+                let client = self.open()?;
+                Ok(client.delete_message(pick.message(&client)?)?)
+            }
         }
     }
 
-    pub(crate) async fn download(&self, id: MessageId, path: &Path) -> Outcome {
-        let size = self.synced().await?.download(id, path).await?;
+    pub(crate) async fn download(&self, pick: &Pick, path: &Path) -> Outcome {
+        let client = self.synced().await?;
+        let size = client.download(pick.message(&client)?, path).await?;
         let path = path.to_string_lossy();
         self.out.item(
             &json!({ "path": path, "size": size }),

@@ -31,11 +31,8 @@ pub(crate) struct SettingsArgs {
     #[arg(long, value_name = "SPAN")]
     history_retention: Option<OptionalDuration>,
     /// Always have one's own relay forward what is for other relays
-    #[arg(long = "via-home-relay", value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     always_via_home_relay: Option<bool>,
-    // An argument with the global flag's id keeps that flag out, and frees its name for the setting.
-    #[arg(id = "via_home_relay", long = "via-home-relay-once", hide = true)]
-    _global_flag: bool,
     /// Accept these contacts' invitations to identity groups without asking; empty for nobody's
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
     join_groups_of: Vec<String>,

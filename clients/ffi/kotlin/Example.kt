@@ -20,7 +20,7 @@ fun main(args: Array<String>): Unit = runBlocking {
                 val message = event.message
                 client.markRead(message.chat)
                 val path = message.file?.let { "$folder/${message.id}" }
-                if (path != null) client.download(message.id, path)
+                if (path != null) client.download(message, path)
                 client.send(message.chat, Draft(text = message.text, file = path, refersTo = message.id))
             }
             is Event.StatusChanged -> if (event.status.state == MessageState.READ) println("read ${event.status.id}")

@@ -23,7 +23,7 @@ async def main(relay: str, name: str) -> None:
                 await client.mark_read(message.chat)
                 path = f"{folder}/{message.id}" if message.file else None
                 if path:
-                    await client.download(message.id, path)
+                    await client.download(message, path)
                 echo = Draft(text=message.text, file=path, refers_to=message.id)
                 await client.send(message.chat, echo)
             case restante.StatusChanged(status=status) if status.state == MessageState.READ:

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use restante::{MessageId, Time};
+use restante::{MessageId, MessageRef, Time};
 
 use crate::{
     ChatSummary, Client, Message, MessageState, RestanteError, Status, convert::convert_all,
@@ -120,8 +120,9 @@ impl Client {
     }
 
     /// Deletes a message from this device.
-    pub async fn delete_message(&self, id: String) -> Result<()> {
-        self.run(|sdk| async move { sdk.delete_message(id.parse()?) }).await
+    pub async fn delete_message(&self, message: Message) -> Result<()> {
+        let message = pick(&message)?;
+        self.run(|sdk| async move { sdk.delete_message(message) }).await
     }
 
     /// Makes a chat's new messages disappear this long after they are read, or no longer.
@@ -133,14 +134,14 @@ impl Client {
     }
 
     /// Shows one received message, and `reason`, to the operator of this account's relay.
-    pub async fn report(&self, id: String, reason: String) -> Result<()> {
-        self.run(|sdk| async move { sdk.report(id.parse()?, &reason).await }).await
+    pub async fn report(&self, message: Message, reason: String) -> Result<()> {
+        let message = pick(&message)?;
+        self.run(|sdk| async move { sdk.report(message, &reason).await }).await
     }
 
     /// Saves a message's file at `path`, and returns its size. One that was cut short carries on.
-    pub async fn download(&self, id: String, path: String) -> Result<u64> {
-        let id = message_id(&id)?;
-        Ok(self.phone.download(id, path.into()).await?)
+    pub async fn download(&self, message: Message, path: String) -> Result<u64> {
+        Ok(self.phone.download(pick(&message)?, path.into()).await?)
     }
 
     /// Makes the downloads of a message's file fail with `cancelled`.
@@ -185,6 +186,10 @@ impl MessageQuery {
         (query.state, query.unread) = (self.state.map(Into::into), self.only_unread);
         Ok(query)
     }
+}
+
+fn pick(message: &Message) -> restante::Result<MessageRef> {
+    Ok(MessageRef::new(message.id.parse()?, message.sender.parse()?))
 }
 
 fn message_id(text: &str) -> restante::Result<MessageId> {

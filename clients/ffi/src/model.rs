@@ -150,12 +150,11 @@ impl From<restante::Message> for Message {
 
 impl From<restante::ChatSummary> for ChatSummary {
     fn from(summary: restante::ChatSummary) -> Self {
-        let lifetime = |secs| Duration::from_secs(secs).min(LONGEST);
         Self {
             chat: summary.chat.to_string(),
             unread: summary.unread,
             last: summary.last.into(),
-            disappear_after: summary.disappear_after.map(lifetime),
+            disappear_after: summary.disappear_after.map(|span| span.min(LONGEST)),
         }
     }
 }

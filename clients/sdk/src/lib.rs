@@ -71,7 +71,7 @@ pub use history::{ArchiveLocation, Bucket, ChatSummary, Events, Query};
 pub use inbox::acks::verify_ack;
 pub use live::{Connection, ConnectionState};
 pub use manager::{Manager, ManagerKey};
-pub use model::{Chat, Draft, Event, FileInfo, Message, Route, State, Status};
+pub use model::{Chat, Draft, Event, FileInfo, Message, MessageRef, Route, State, Status};
 pub use policy::ReadReceiptPolicy;
 pub use presence::{PresenceChange, PresenceWatch};
 // Outside the compatibility promise: for tests and `restante-dev`.

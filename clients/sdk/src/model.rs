@@ -77,6 +77,35 @@ pub struct Status {
     pub sequence: Option<u64>,
 }
 
+/// Picks one message of the history: pass a `&`[`Message`], or a [`MessageId`].
+///
+/// Authors choose their ids, so one can reuse another's. An id alone then fails with
+/// `ambiguous_message`.
+#[derive(Clone, Debug)]
+pub struct MessageRef {
+    pub(crate) id: MessageId,
+    pub(crate) from: Option<Address>,
+}
+
+impl MessageRef {
+    /// The message with this id by this author.
+    pub fn new(id: MessageId, from: Address) -> Self {
+        Self { id, from: Some(from) }
+    }
+}
+
+impl From<MessageId> for MessageRef {
+    fn from(id: MessageId) -> Self {
+        Self { id, from: None }
+    }
+}
+
+impl From<&Message> for MessageRef {
+    fn from(message: &Message) -> Self {
+        Self::new(message.id, message.from.clone())
+    }
+}
+
 /// A message in the history. Everything in it but `from` and `chat` is the sender's to choose.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

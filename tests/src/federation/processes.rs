@@ -156,7 +156,7 @@ async fn a_chat_reaches_tick_3_turns_anonymous_and_carries_a_file_with_no_third_
     assert_ne!(by_flag, 0);
     alice.one(&["send", "bob.b.test", "straight"]).await;
     assert_eq!(forwarded().await, by_flag);
-    alice.ok(&["settings", "--via-home-relay", "on"]).await;
+    alice.ok(&["settings", "--always-via-home-relay", "on"]).await;
     alice.one(&["send", "bob.b.test", "by setting"]).await;
     assert!(forwarded().await > by_flag);
     let arrived = bob.inbox().await;

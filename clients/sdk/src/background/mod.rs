@@ -11,8 +11,8 @@ use tokio::{
 };
 
 use crate::{
-    Client, Connection, ConnectionState, Error, Event, MessageId, Options, Result, StoreKey,
-    history::STORE_POLL,
+    Client, Connection, ConnectionState, Error, Event, MessageId, MessageRef, Options, Result,
+    StoreKey, history::STORE_POLL,
 };
 
 const SUSPENDED: &str = "app_suspended";
@@ -211,10 +211,12 @@ impl Phone {
     }
 
     /// As [`Client::download`], and carries on after a suspension.
-    pub async fn download(&self, id: MessageId, path: PathBuf) -> Result<u64> {
+    pub async fn download(&self, message: impl Into<MessageRef>, path: PathBuf) -> Result<u64> {
+        let message: MessageRef = message.into();
+        let id = message.id;
         let mut cancellations = self.cancelled.subscribe();
         let cancelled = async move { while cancellations.recv().await != Ok(id) {} };
-        let fetch = move |client: Client| async move { client.download(id, &path).await };
+        let fetch = move |client: Client| async move { client.download(message, &path).await };
         tokio::select! {
             outcome = self.run_when_awake(fetch) => outcome,
             () = cancelled => Err(Error::refused("cancelled", "the download was cancelled")),

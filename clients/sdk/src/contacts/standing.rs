@@ -2,7 +2,7 @@
 
 use restante_crypto::safety::safety_number;
 use restante_protocol::{Address, Time, identity::Identity};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 use super::{Contact, Standing};
 use crate::{
@@ -31,14 +31,10 @@ pub struct ContactInfo {
     pub devices_without_keys: usize,
     /// Whether they have new keys that wait to be trusted.
     pub identity_changed: bool,
-    /// When this device replaces its mailbox for them.
-    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    // Outside the compatibility promise: when this device replaces its mailbox for them.
+    #[doc(hidden)]
+    #[serde(skip)]
     pub mailbox_renewal: Option<Time>,
-}
-
-#[expect(clippy::ref_option, reason = "serde passes a reference to the field")]
-fn as_text<S: Serializer>(time: &Option<Time>, to: S) -> std::result::Result<S::Ok, S::Error> {
-    time.map(|time| time.to_string()).serialize(to)
 }
 
 /// Marks a stranger who has written, so that such can be counted.

@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use restante_protocol::{
-    Address, Code, MessageId, Transcript,
+    Address, Code, Transcript,
     ack::AckState,
     api::{federation::ForwardChunk, media::SignDownloads},
     capability::DownloadKey,
@@ -18,7 +18,7 @@ use restante_protocol::{
 
 use super::{CHUNKS_AT_ONCE, blocking};
 use crate::{
-    Client, Error, Result,
+    Client, Error, MessageRef, Result,
     client::Core,
     net::{Manner, objects::SignedBy, retrying},
     payload::{Content, MediaRef},
@@ -33,9 +33,9 @@ impl Client {
     ///
     /// Until it is whole it lies beside `path` under a hidden name, and a download that was cut
     /// short carries on from there.
-    pub async fn download(&self, id: MessageId, path: &Path) -> Result<u64> {
-        let core = &self.0;
-        let message = core.store.read(|tx| tx.messages_with_id(id))?.into_iter().next();
+    pub async fn download(&self, message: impl Into<MessageRef>, path: &Path) -> Result<u64> {
+        let (core, picked): (_, MessageRef) = (&self.0, message.into());
+        let (id, message) = (picked.id, core.store.read(|tx| tx.picked_message(&picked))?);
         let message = message.ok_or_else(|| {
             Error::invalid("unknown_message", format!("there is no message {id}"))
         })?;

@@ -50,9 +50,17 @@ pub struct ChatSummary {
     pub unread: u64,
     /// Its newest message.
     pub last: Message,
-    /// How long its new messages last, in seconds, once read.
+    /// How long its new messages last, once read.
+    #[serde(rename = "disappear_after_secs", serialize_with = "as_secs")]
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub disappear_after: Option<u64>,
+    pub disappear_after: Option<Duration>,
+}
+
+fn as_secs<S: serde::Serializer>(
+    span: &Option<Duration>,
+    to: S,
+) -> std::result::Result<S::Ok, S::Error> {
+    span.map(|span| span.as_secs()).serialize(to)
 }
 
 impl Client {
@@ -78,7 +86,7 @@ impl Client {
                         chat: state.chat,
                         unread,
                         last: tx.show(last)?,
-                        disappear_after: state.timer.secs,
+                        disappear_after: state.timer.secs.map(Duration::from_secs),
                     },
                 ));
             }

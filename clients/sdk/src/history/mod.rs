@@ -15,7 +15,7 @@ pub use location::{ArchiveLocation, Bucket};
 use restante_protocol::{Address, MessageId, Time, ack::AckState, limits};
 
 use crate::{
-    Chat, Client, FileInfo, Message, Result, Settings, Standing, State,
+    Chat, Client, FileInfo, Message, MessageRef, Result, Settings, Standing, State,
     client::Core,
     outbox::{IDS_PER_RECEIPT, Owed},
     payload::OwnNote,
@@ -110,9 +110,9 @@ impl Client {
     }
 
     /// Deletes a message from this device.
-    pub fn delete_message(&self, id: MessageId) -> Result<()> {
+    pub fn delete_message(&self, message: impl Into<MessageRef>) -> Result<()> {
         self.0.store.write(|tx| {
-            tx.messages_with_id(id)?.iter().try_for_each(|message| tx.erase_message(message))
+            tx.picked_message(&message.into())?.map_or(Ok(()), |message| tx.erase_message(&message))
         })?;
         self.0.store.scrub()
     }
@@ -203,5 +203,31 @@ impl Tx<'_> {
     fn erase_message(&self, message: &Stored) -> Result<()> {
         self.delete::<crate::files::Uploads>(message.row.to_be_bytes())?;
         self.delete_message(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        Draft,
+        account::fixture::{Fixture, address},
+    };
+
+    #[test]
+    fn deleting_a_message_spares_another_authors_with_the_same_id() {
+        let (alice, bob) = (Fixture::new("alice"), address("bob"));
+        let (client, chat) = (&alice.client, Chat::Direct(bob.clone()));
+        let id = client.queue(&chat, Draft::text("mine")).unwrap().id;
+        alice.with(|tx| {
+            let mut copy =
+                Stored { row: 0, from: bob.clone(), ticks: None, ..tx.sent_message(id)? };
+            tx.save_message(&mut copy)
+        });
+        assert_eq!(client.delete_message(id).unwrap_err().code(), "ambiguous_message");
+
+        client.delete_message(MessageRef::new(id, bob)).unwrap();
+        let left = client.history(&Query::chat(chat)).unwrap();
+        assert_eq!(Vec::from_iter(left.iter().map(|message| &message.from)), [client.address()]);
     }
 }

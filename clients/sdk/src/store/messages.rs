@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Tx;
 use crate::{
-    Chat, Error, Query, Result, Route, State, Status,
+    Chat, Error, MessageRef, Query, Result, Route, State, Status,
     groups::InGroup,
     payload::{Content, MediaRef},
 };
@@ -168,6 +168,22 @@ impl Tx<'_> {
     /// Oldest first, so that someone who reuses an id does not take its place.
     pub(crate) fn messages_with_id(&self, id: MessageId) -> Result<Vec<Stored>> {
         self.messages("WHERE id = ? ORDER BY row", [id.as_ref()])
+    }
+
+    /// The oldest that fits. A guess between authors could erase or give away the wrong message.
+    pub(crate) fn picked_message(
+        &self,
+        MessageRef { id, from }: &MessageRef,
+    ) -> Result<Option<Stored>> {
+        let mut found = self.messages_with_id(*id)?;
+        found.retain(|message| from.as_ref().is_none_or(|from| message.from == *from));
+        if found.iter().any(|message| message.from != found[0].from) {
+            return Err(Error::invalid(
+                "ambiguous_message",
+                format!("several authors have used the id {id}; say whose message is meant"),
+            ));
+        }
+        Ok(found.into_iter().next())
     }
 
     pub(crate) fn unread_messages(&self, chat: &Chat) -> Result<Vec<Stored>> {

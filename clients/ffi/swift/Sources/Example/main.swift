@@ -18,7 +18,7 @@ for try await event in client.events() {
     case .messageReceived(let message):
         _ = try await client.markRead(chat: message.chat)
         let path = message.file.map { _ in "\(folder)/\(message.id)" }
-        if let path { _ = try await client.download(id: message.id, path: path) }
+        if let path { _ = try await client.download(message: message, path: path) }
         let echo = Draft(text: message.text, file: path, refersTo: message.id)
         _ = try await client.send(chat: message.chat, draft: echo)
     case .statusChanged(let status) where status.state == .read:
