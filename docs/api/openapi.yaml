@@ -1403,7 +1403,7 @@ components:
         content_types: {type: array, items: {type: string}, maxItems: 8}
     RelayInfo:
       type: object
-      required: [domain, http, ws, versions, limits]
+      required: [domain, http, ws, versions]
       properties:
         domain: {$ref: '#/components/schemas/Domain'}
         http: {type: string}
@@ -1414,7 +1414,6 @@ components:
         name_claim: {type: string}
         limits:
           type: object
-          required: [retention_days, devices, body_sizes, queue_entries, posts_per_minute, file_bytes]
           properties:
             retention_days: {$ref: '#/components/schemas/Count'}
             devices: {$ref: '#/components/schemas/Count'}

@@ -17,6 +17,8 @@ pub(super) const FACTS: &str = "facts.json";
 pub(super) const SERVER_KEYS: &str = "ServerKeysSecret.secret";
 /// The content of the file that waits for Bob.
 pub(super) const PLAN: &str = "Beans by the fence, and leeks by the shed.\n";
+/// How long Bob keeps his history.
+pub(super) const KEPT: std::time::Duration = restante_protocol::limits::days(90);
 
 /// What a test must know, and cannot read from the rest.
 #[derive(Serialize, Deserialize)]
@@ -30,6 +32,8 @@ pub(super) struct Facts {
     pub(super) text: MessageId,
     pub(super) file: MessageId,
     pub(super) in_group: MessageId,
+    /// A message to Carol that is still in Alice's outbox.
+    pub(super) queued: MessageId,
 }
 
 pub(super) struct Fixture {

@@ -2,12 +2,12 @@
 
 use std::{fs, path::Path, sync::Arc};
 
-use restante::{ArchiveLocation, Chat, Draft, GroupOptions, Route, State, Time};
+use restante::{ArchiveLocation, Chat, Draft, GroupOptions, ReadReceiptPolicy, Route, State, Time};
 use restante_dev::TestClock;
 use rusqlite::Connection;
 
 use super::{
-    fixture::{FACTS, Facts, PLAN, SERVER_KEYS, root},
+    fixture::{FACTS, Facts, KEPT, PLAN, SERVER_KEYS, root},
     tables,
 };
 use crate::support::{Person, World, contains, copy_folder, files_under};
@@ -57,19 +57,26 @@ async fn leave_mail_waiting(world: &World, alice: &Person, bob: &Person, time: T
         world.settle(&[bob, alice]).await;
     }
 
+    let carol = world.person("carol").await;
+    let mut policy = ReadReceiptPolicy::default();
+    policy.disabled_for.insert(carol.address().clone());
+    bob.set_read_receipt_policy(&policy).await.unwrap();
+    bob.configure(|settings| settings.history_retention = Some(KEPT)).await.unwrap();
+
     let text = alice.say(bob, "by mailbox").await;
     fs::write(world.path("plan.txt"), PLAN).unwrap();
     let mut draft = Draft::file(world.path("plan.txt"));
     draft.text = "the plan".to_owned();
     let file = alice.send(&bob.chat(), draft).await.unwrap();
     let in_group = alice.say_in(&group, "to the group").await;
-    let first = world.person("carol").await.say(bob, "from a stranger").await;
+    let first = carol.say(bob, "from a stranger").await;
     assert_eq!([text.route, first.route], [Route::Anonymous, Route::Identified]);
     assert_eq!(file.state, State::DeliveredRecipientRelay);
     world.stack.settle().await;
 
+    let queued = alice.queue(&carol.chat(), Draft::text("written offline")).unwrap().id;
     let phrase = alice.phrase.clone();
-    Facts { time, phrase, group, text: text.id, file: file.id, in_group: in_group.id }
+    Facts { time, phrase, group, text: text.id, file: file.id, in_group: in_group.id, queued }
 }
 
 async fn keep_relay(world: &World, to: &Path) {
@@ -84,7 +91,9 @@ fn keep_home(home: &Path, to: &Path) {
         sql.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).unwrap();
     assert!(!busy, "part of the store is still in its log");
     drop(sql);
-    copy_folder(&home.join("pending"), &to.join("pending"));
+    for folder in ["pending", "relay"].into_iter().filter(|folder| home.join(folder).exists()) {
+        copy_folder(&home.join(folder), &to.join(folder));
+    }
     for file in ["store.db", "store.key"] {
         fs::copy(home.join(file), to.join(file)).unwrap();
     }

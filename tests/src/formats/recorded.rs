@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use restante::{Client, MessageId, State};
+use restante::{Client, MessageId, Query, State};
 use serde_json::{Value, json};
 
 use super::{
-    fixture::{Fixture, PLAN, versions},
+    fixture::{Fixture, KEPT, PLAN, versions},
     tables::TABLES,
 };
 use crate::support::Person;
@@ -45,6 +45,9 @@ async fn the_phrase_recovers_the_account_and_the_archive_its_history() {
         let client = Box::pin(recovery).await.unwrap();
         let alice = Person { client, options, phrase };
 
+        assert!(alice.contacts().unwrap().iter().any(|contact| contact.address.name() == "bob"));
+        assert_eq!(alice.groups().unwrap().len(), 1);
+
         let archive = fixture.archive();
         assert_eq!(alice.restore_archive(&archive).await.unwrap(), 7);
         assert_eq!(alice.texts_in(&alice.parse_chat("bob").unwrap()), DIRECT);
@@ -61,8 +64,13 @@ async fn collect(fixture: &Fixture, alice: &Person, bob: &Person) {
     assert_eq!(bob.texts(alice), DIRECT[..2]);
     assert_eq!(bob.texts_in(&facts.group), IN_GROUP[..2]);
     assert_eq!(ticks(), [State::DeliveredRecipientRelay; 3]);
+    assert_eq!(alice.state(facts.queued), State::Queued);
+    assert_eq!(bob.history(&Query::search("WELCOME")).unwrap().len(), 1);
+    assert_eq!(bob.settings().unwrap().history_retention, Some(KEPT));
+    assert_eq!(bob.read_receipt_policy().unwrap().disabled_for.len(), 1);
 
     world.settle(&[bob, alice]).await;
+    assert_eq!(alice.state(facts.queued), State::DeliveredRecipientRelay);
     assert_eq!(bob.texts(alice), DIRECT);
     assert_eq!(bob.texts_in(&facts.group), IN_GROUP);
     assert_eq!(bob.texts_in(&bob.parse_chat("carol").unwrap()), ["from a stranger"]);

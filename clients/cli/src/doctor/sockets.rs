@@ -89,7 +89,10 @@ impl Socket {
             .header("sec-websocket-key", generate_key());
         let response = request.send().await.map_err(unanswered)?;
         let status = response.status();
-        require(status.is_informational(), format!("the relay refused a socket: {status}"))?;
+        require(
+            status == reqwest::StatusCode::SWITCHING_PROTOCOLS,
+            format!("the relay refused a socket: {status}"),
+        )?;
         let upgraded = response.upgrade().await.map_err(unanswered)?;
         let stream = WebSocketStream::from_raw_socket(upgraded, Role::Client, None).await;
         Ok(Self { stream, timeout: wire.timeout })

@@ -65,11 +65,8 @@ impl Wire {
         answer::<C>(request.body(body)).await
     }
 
-    /// The socket's URL with an HTTP scheme. Behind a proxy it is where the HTTP API was found.
     pub(super) fn socket_url(&self) -> String {
-        let url = self.relay.ws.replacen("ws", "http", 1);
-        let path = url.strip_prefix(&self.relay.http).filter(|path| path.starts_with('/'));
-        path.map_or_else(|| url.clone(), |path| format!("{}{path}", self.url))
+        self.relay.socket_url(&self.url)
     }
 }
 

@@ -24,16 +24,25 @@ use crate::{
     store::{Record, Tx},
 };
 
+const FORMAT: u32 = 1;
 /// The record grows in steps of this size, so that it tells little about the number of contacts.
 const RECORD_STEP: usize = 4 * 1024;
 
 /// What the relay keeps for recovery. It holds no message.
 #[derive(Serialize, Deserialize)]
 struct RecoveryRecord {
+    v: u32,
     /// Anyone can seal to the record's key. Only the account's devices know this.
     proof: Secret,
     contacts: Vec<Remembered>,
     groups: Vec<SharedGroup>,
+}
+
+/// The fields that a record of any format has.
+#[derive(Deserialize)]
+struct Preamble {
+    v: u32,
+    proof: Secret,
 }
 
 /// Whether the relay's copy of the record is behind.
@@ -143,10 +152,9 @@ impl Tx<'_> {
         sealed: &Blob,
     ) -> Result<()> {
         let opened = recovery.record_key().open(&context(address), sealed).ok();
-        let record =
-            opened.and_then(|opened| cbor::decode::<RecoveryRecord>(&opened.plaintext).ok());
+        let proof = proof(&recovery.account_secret());
         let Some(record) =
-            record.filter(|record| record.proof == proof(&recovery.account_secret()))
+            opened.map(|opened| read_record(&opened.plaintext, &proof)).transpose()?.flatten()
         else {
             tracing::warn!("the recovery record is damaged, so the contacts do not come back");
             return Ok(());
@@ -178,7 +186,8 @@ impl Core {
         })?;
         let Some((changes, keyring, contacts, groups)) = due else { return Ok(()) };
 
-        let mut record = RecoveryRecord { proof: proof(&keyring.account_secret), contacts, groups };
+        let mut record =
+            RecoveryRecord { v: FORMAT, proof: proof(&keyring.account_secret), contacts, groups };
         let mut plaintext = cbor::encode(&record);
         while plaintext.len() + envelope::OVERHEAD > limits::RECOVERY_RECORD_BYTES {
             tracing::warn!(
@@ -208,10 +217,41 @@ impl Core {
     }
 }
 
+/// Returns none for a damaged or forged record. A newer one stops the recovery, which would
+/// otherwise write an empty record over it.
+fn read_record(plaintext: &[u8], proof: &Secret) -> Result<Option<RecoveryRecord>> {
+    match cbor::decode::<Preamble>(plaintext).ok().filter(|preamble| preamble.proof == *proof) {
+        Some(Preamble { v, .. }) if v > FORMAT => Err(Error::refused(
+            "record_too_new",
+            format!("the recovery record has format {v}, and this release reads {FORMAT}; upgrade"),
+        )),
+        Some(_) => Ok(cbor::decode(plaintext).ok()),
+        None => Ok(None),
+    }
+}
+
 fn proof(account_secret: &Secret) -> Secret {
     account_secret.derive(&Transcript::new("record-proof"))
 }
 
 fn context(address: &Address) -> Transcript {
     Transcript::new("recovery-record").field(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_record_stops_a_recovery_only_if_the_account_wrote_it() {
+        let [proof, other] = [1, 2].map(|byte| Secret::new([byte; 32]));
+        let record = |v| {
+            let (contacts, groups) = (Vec::new(), Vec::new());
+            cbor::encode(&RecoveryRecord { v, proof: proof.clone(), contacts, groups })
+        };
+        assert!(read_record(&record(FORMAT), &proof).unwrap().is_some());
+        let newer = record(FORMAT + 1);
+        assert_eq!(read_record(&newer, &proof).err().unwrap().code(), "record_too_new");
+        assert!(read_record(&newer, &other).unwrap().is_none());
+    }
 }

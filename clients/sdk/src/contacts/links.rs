@@ -76,7 +76,9 @@ impl FromStr for ContactLink {
             let (prefix, rest) = text.split_at_checked(PREFIX.len())?;
             let (address, keys) =
                 rest.split_once('#').filter(|_| prefix.eq_ignore_ascii_case(PREFIX))?;
-            let (pin, token) = keys.trim_end_matches(['.', ',']).split_once('.')?;
+            // A later release may add parts.
+            let mut parts = keys.trim_end_matches(',').split('.');
+            let (pin, token) = (parts.next()?, parts.next()?);
             let token = LinkToken(Secret::new(Bytes::from_base64(token)?.0));
             Some(Self { address: address.parse().ok()?, pin: Bytes::from_base64(pin)?, token })
         };
@@ -164,5 +166,18 @@ impl Core {
             return Err(Error::identity_changed(&link.address));
         }
         Ok((found, scope))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_that_a_later_release_adds_to_a_link_are_ignored() {
+        let link = format!("{PREFIX}bob.example.org#{}.{}", Bytes([1; 32]), Bytes([2; 32]));
+        for ending in ["", ".", ",", ".,", ".more", ".more.still"] {
+            assert_eq!(format!("{link}{ending}").parse::<ContactLink>().unwrap().to_string(), link);
+        }
     }
 }

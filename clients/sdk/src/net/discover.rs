@@ -14,12 +14,7 @@ impl Net {
     pub(crate) async fn discover(&self, url: &str) -> Result<Relay> {
         let http = parse_relay_url(url)?;
         let info = self.describe(&http).await?;
-        // Behind a proxy or a port forward, the socket is wherever the HTTP API was found.
-        let ws = as_http(&info.ws);
-        let ws = ws
-            .strip_prefix(&info.http)
-            .filter(|path| path.starts_with('/'))
-            .map_or(ws.clone(), |path| format!("{http}{path}"));
+        let ws = info.socket_url(&http);
         Ok(Relay {
             domain: info.domain,
             ws: parse_relay_url(&ws)?,
@@ -32,7 +27,8 @@ impl Net {
     /// Follows a domain's well-known document, which may be served apart from its relay.
     pub(super) async fn discover_from(&self, url: &str) -> Result<Relay> {
         let info = self.describe(url).await?;
-        let (http, ws) = (parse_relay_url(&info.http)?, parse_relay_url(&as_http(&info.ws))?);
+        let (http, ws) =
+            (parse_relay_url(&info.http)?, parse_relay_url(&info.socket_url(&info.http))?);
         if !http.starts_with("https:") || !ws.starts_with("https:") {
             return Err(Error::refused(
                 "not_local",
@@ -57,10 +53,6 @@ impl Net {
         }
         Ok(info)
     }
-}
-
-fn as_http(ws: &str) -> String {
-    ws.strip_prefix("ws").map_or_else(|| ws.to_owned(), |rest| format!("http{rest}"))
 }
 
 /// Capabilities travel in requests, so plain HTTP is for a developer's own machine and network only.

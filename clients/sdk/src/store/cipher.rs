@@ -13,7 +13,8 @@ use super::replace_file;
 use crate::{Error, Result};
 
 const KEY_FILE: &str = "store.key";
-/// Argon2id with 64 MiB and three passes, the second choice of RFC 9106.
+/// Argon2id with 64 MiB and three passes, the second choice of RFC 9106. Another cost needs
+/// another stored name.
 const PASSPHRASE_COST: (u32, u32, u32) = (64 * 1024, 3, 4);
 
 /// What opens a device's store.
@@ -102,6 +103,7 @@ impl Cipher {
 }
 
 impl StoreKey {
+    /// It is stored, so it never changes.
     fn name(&self) -> &'static str {
         match self {
             Self::File => "key file",
@@ -149,4 +151,25 @@ pub(super) fn remove_unused_key_file(home: &Path, key: &StoreKey) -> Result<()> 
         return Ok(());
     }
     fs::remove_file(&path).map_err(Error::file(&path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stores_of_format_1_keep_opening_with_an_apps_key_or_a_passphrase() {
+        let opens = |key: StoreKey| {
+            let wrapping = key.wrapping_key(Path::new(""), &[7; 16]).unwrap();
+            format!("{} {}", key.name(), wrapping.expose())
+        };
+        let found = [StoreKey::Raw([1; 32]), StoreKey::Passphrase("café".into())].map(opens);
+        assert_eq!(
+            found,
+            [
+                "app's key _UmKvahYtEG3I_Y9kFlel_s-PQXKaWLBz1aAjfSnBvY",
+                "passphrase 2ojmmdU8IL7axS47yXrTUrVxk4MAKZr56x1RNiaEUuc"
+            ]
+        );
+    }
 }

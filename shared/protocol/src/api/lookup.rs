@@ -35,10 +35,22 @@ pub struct RelayInfo {
     /// Present if accounts come from an app's login: the claim of a token that holds the user id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name_claim: Option<String>,
+    #[serde(default)]
     pub limits: PublishedLimits,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl RelayInfo {
+    /// The socket's URL with an HTTP scheme. Behind a proxy or a port forward, it is wherever the
+    /// HTTP API was found.
+    pub fn socket_url(&self, found_at: &str) -> String {
+        let url = self.ws.strip_prefix("ws").map_or(self.ws.clone(), |rest| format!("http{rest}"));
+        let path = url.strip_prefix(&self.http).filter(|path| path.starts_with('/'));
+        path.map_or_else(|| url.clone(), |path| format!("{found_at}{path}"))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PublishedLimits {
     pub retention_days: u64,
     pub devices: usize,
