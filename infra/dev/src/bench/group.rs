@@ -55,6 +55,8 @@ struct Group<'a> {
 
 struct Timings {
     first_send: Duration,
+    /// From tick 1 of the first message, whose keys the fanout reads and hands out.
+    first_fanout: Duration,
     accept: Vec<Duration>,
     /// From the call of `send` until the last obligation is delivered.
     fanout: Vec<Duration>,
@@ -143,11 +145,13 @@ impl<'a> Group<'a> {
     async fn time(&mut self) -> Result<Timings> {
         eprintln!("Sending to {} members.", self.members());
         let _connection = self.rig.connect(&self.author).await?;
-        let (mut accept, mut fanout) = (Vec::new(), Vec::new());
+        let (mut accept, mut released, mut fanout) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..=ACCEPT_RUNS {
             let held = self.hold_fanout();
             accept.push(self.send().await?);
+            let start = Instant::now();
             self.release_fanout(held).await?;
+            released.push(start.elapsed());
             self.check_obligations().await?;
         }
         for _ in 0..FANOUT_RUNS {
@@ -159,7 +163,7 @@ impl<'a> Group<'a> {
             fanout.push(start.elapsed());
             self.check_obligations().await?;
         }
-        Ok(Timings { first_send: accept.remove(0), accept, fanout })
+        Ok(Timings { first_send: accept.remove(0), first_fanout: released[0], accept, fanout })
     }
 
     /// Meters one more short text, under the key that everyone has by now.
@@ -187,6 +191,7 @@ impl<'a> Group<'a> {
             "delivered": delivered,
             "accept_ms": percentiles(&timings.accept),
             "first_send_ms": millis(timings.first_send),
+            "first_fanout_ms": millis(timings.first_fanout),
             "fanout_ms": percentile(&timings.fanout, 50),
             "accept_write_units": (accepted - before).write_units,
             "fanout_write_units_per_device": round(per_device),
