@@ -131,7 +131,7 @@ impl Store {
                 }
                 rate::restart_if_due(&self.transit, head_key(queue), &head, 0, now).await?;
             }
-            if lane.looks_full(&head) && !self.recount(queue, now).await? {
+            if lane.looks_full(&head) && !self.recount(queue, lane, now).await? {
                 return Ok(Admission::Full);
             }
         }
@@ -163,8 +163,9 @@ impl Store {
     }
 
     /// Corrects the counters from the entries really there. Release never lowers them, so this
-    /// heals releases, expiry and crashed posts alike. Returns false if it was done just now.
-    async fn recount(&self, queue: QueueId, now: Time) -> Result<bool> {
+    /// heals releases, expiry and crashed posts alike. Returns false if it was done just now, and
+    /// left `lane` no room.
+    async fn recount(&self, queue: QueueId, lane: Lane, now: Time) -> Result<bool> {
         let lease = (self.transit.update(head_key(queue), "SET rs = :slot"))
             .when_present()
             .when("attribute_not_exists(rs) OR rs < :slot")
@@ -174,7 +175,10 @@ impl Store {
             .value(":slot", number(now.periods(RECOUNT_INTERVAL)));
         let before = match lease.run().await? {
             Outcome::Written(head) => head,
-            Outcome::Refused(head) if head.number("rd") == head.number("rs") => return Ok(false),
+            // Another post may have made room since this one was refused.
+            Outcome::Refused(head) if head.number("rd") == head.number("rs") => {
+                return Ok(!lane.looks_full(&head));
+            }
             Outcome::Refused(_) => return Err(StoreError::Busy("recount")),
         };
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_dynamodb::types::{AttributeValue, PutRequest, WriteRequest};
 use restante::{Route, State};
-use restante_dev::{Fault, Stack};
+use restante_dev::{Fault, Gate, Stack};
 use restante_protocol::{
     Bytes, Clock, Code, EntryId, QueueId,
     api::{Call as _, post::PostIdentified, queue::ReleaseInbox},
@@ -17,7 +17,7 @@ use restante_store::{
 
 use super::{accounts, release, status_of, waiting};
 use crate::{
-    direct::helpers::{drain, letter, once, post},
+    direct::helpers::{drain, letter, once, post, reached},
     support::{
         World,
         queues::{key, set_counters},
@@ -63,6 +63,23 @@ async fn a_queue_takes_its_last_entry_and_is_recounted_once_in_ten_seconds() {
     assert!(matches!(admit_sealed(stack, inbox).await, Admission::Full));
     world.advance(Duration::from_secs(1));
     assert!(matches!(admit_sealed(stack, inbox).await, Admission::Admitted(_)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_post_takes_the_room_that_another_posts_recount_has_just_made() {
+    let (world, alice, bob) = accounts().await;
+    let (stack, gate) = (&world.stack, Gate::default());
+    stack.clock().freeze();
+    set_counters(stack, bob.inbox(), &[("c", limits::QUEUE_ENTRIES)]).await;
+    once(stack, Fault::Hold(gate.clone()), |call| call.body.contains("SET rs = :slot"));
+    let overtake = async {
+        reached(&gate).await;
+        assert!(post(stack, &alice, &bob, 1).await.unwrap().stored);
+        gate.open();
+    };
+    let (slow, ()) = tokio::join!(post(stack, &alice, &bob, 2), overtake);
+    assert!(slow.unwrap().stored);
+    assert_eq!(waiting(stack, &bob).await, [1, 2]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
