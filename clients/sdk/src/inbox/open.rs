@@ -210,6 +210,11 @@ impl Tx<'_> {
             decrypted => decrypted,
         };
         let is_newest = content.number > peer.highest;
+        // The gap that a block leaves is forgiven. But a store that has lost a session may also
+        // have lost mail from after the block, which lies in that gap too.
+        if is_newest && plaintext.is_err() && peer.was_blocked() {
+            peer.repair.want(peer.highest, true);
+        }
         if let Some(after) = self.note_number(&mut peer, content.number) {
             peer.repair.want(after, false);
         }

@@ -120,6 +120,30 @@ async fn an_old_copy_gets_mail_from_a_contact_whom_it_never_knew_and_who_writes_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_old_copy_from_just_after_a_block_gets_the_mail_that_followed_it() {
+    let world = World::frozen().await;
+    let (home, backup) = (world.path("bob"), world.path("backup"));
+    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+    bob.block(alice.address()).await.unwrap();
+    bob.accept(alice.address()).await.unwrap();
+    let bob = while_closed(bob, || copy_folder(&home, &backup));
+    world.advance(limits::MINUTE);
+    bob.befriend(&alice).await;
+    world.settle(&[&alice, &bob]).await;
+    let bob = while_closed(bob, || copy_folder(&backup, &home));
+    assert_eq!(alice.say(&bob, "after the restore").await.route, Route::Anonymous);
+    bob.sync().await.unwrap();
+
+    for _ in 0..2 {
+        world.advance(limits::HOUR);
+        for _ in 0..3 {
+            world.settle(&[&alice, &bob]).await;
+        }
+    }
+    assert_eq!(bob.texts(&alice).last().unwrap(), "after the restore");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_probe_names_a_blocked_sender_once_and_never_in_lockdown() {
     for (lockdown, expected) in [(false, 1), (true, 0)] {
         let world = World::new().await;
