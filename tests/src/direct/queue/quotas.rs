@@ -71,7 +71,7 @@ async fn a_post_takes_the_room_that_another_posts_recount_has_just_made() {
     let (stack, gate) = (&world.stack, Gate::default());
     stack.clock().freeze();
     set_counters(stack, bob.inbox(), &[("c", limits::QUEUE_ENTRIES)]).await;
-    once(stack, Fault::Hold(gate.clone()), |call| call.body.contains("SET rs = :slot"));
+    once(stack, Fault::Hold(gate.clone()), |call| call.body.contains("rs < :lapsed"));
     let overtake = async {
         reached(&gate).await;
         assert!(post(stack, &alice, &bob, 1).await.unwrap().stored);
