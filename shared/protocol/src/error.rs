@@ -93,6 +93,7 @@ codes! {
     TooLarge = 413 "too_large",
     OverBudget = 422 "over_budget",
     GroupFull = 422 "group_full",
+    UpgradeRequired = 426 "upgrade_required",
     RateLimited = 429 "rate_limited",
     QueueFull = 429 "queue_full",
     Unavailable = 503 "unavailable",

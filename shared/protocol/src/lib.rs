@@ -34,4 +34,4 @@ pub use transcript::{BadSignature, Transcript, public_key};
 pub use uri::{ConversationUri, InvalidUri};
 
 /// The protocol version that this build speaks.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;

@@ -16,8 +16,7 @@ pub const RETENTION: Duration = days(30);
 pub const CLOCK_SKEW: Duration = Duration::from_mins(5);
 /// How often delivery tokens, mailboxes, pair secrets and signed prekeys are replaced.
 pub const ROTATION: Duration = days(30);
-/// The longest pause between two probes of a device that has sent no receipt.
-pub const PROBE_PAUSE: Duration = days(4);
+
 /// How long a replaced token or mailbox still takes posts.
 pub const GRACE: Duration = days(7);
 /// How long a new device's code can be approved.
@@ -60,7 +59,7 @@ pub const COVER_SIZES: std::ops::RangeInclusive<usize> = 5 * 1024..=6 * 1024;
 pub const QUEUE_ENTRIES: u64 = 10_000;
 /// Mail that needs no token stops at this many entries in all; the rest is kept for contacts.
 pub const QUEUE_SHARED_ENTRIES: u64 = 7_500;
-/// The most that identified mail, or one group of conversations, may hold of an inbox.
+/// The most that each lane may hold of an inbox: identified mail, groups' messages, and receipts with keys.
 pub const LANE_ENTRIES: u64 = 2_500;
 /// Sealed posts per recipient, posts per mailbox, and identified sends per sender.
 pub const POSTS_PER_MINUTE: u64 = 600;
@@ -169,6 +168,9 @@ pub const PEER_BYTES_PER_DAY: u64 = 8 * 1024 * 1024 * 1024;
 pub const FORWARDS_PER_MINUTE: u64 = 1_200;
 pub const PARCELS_BYTES_PER_DAY: u64 = 2 * 1024 * 1024 * 1024;
 pub const NOTES_PER_MEMBER_PER_DAY: u64 = 200_000;
+pub const KEYS_PER_REQUEST: usize = 64;
+/// Pages of backlog that hold anything, for one member of one conversation.
+pub const BACKLOG_PAGES_PER_DAY: u64 = 5_000;
 /// Identified posts, acks and invitations from one account to another. It keeps one stranger
 /// from filling the lane that they all share.
 pub const POSTS_PER_PAIR_PER_DAY: u64 = 1_500;

@@ -93,6 +93,8 @@ error_codes! {
         OverBudget,
         /// The group has no room for another member.
         GroupFull,
+        /// The relay needs a later release of the client.
+        UpgradeRequired,
         /// Too many requests, for now.
         RateLimited,
         /// The recipient's queue is full, for now.

@@ -222,7 +222,7 @@ pub struct SaveRecord {
     pub record: Blob,
 }
 
-/// Asks for what recovery needs. Signed by the recovery key.
+/// Asks for what recovery needs. Signed by the recovery key, or by a device of the account.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FetchRecord {}
 
@@ -231,6 +231,9 @@ pub struct Recoverable {
     pub identity: Identity,
     pub invite_only: bool,
     pub record: Option<Blob>,
+    /// For the recovery key alone: who has identified mail waiting for the first device.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<Address>,
 }
 
 impl LoginToken {

@@ -18,6 +18,7 @@ use crate::{
 
 calls! {
     "POST /admissions": SetAdmission => 200 Done;
+    "POST /admissions/list": ListAdmissions => 200 Admissions;
     "POST /conversations/revise": Revise => 200 Done;
     "POST /conversations/sync": SyncConversation => 200 Synced;
     "POST /conversations/members": FetchMembers => 200 MemberPages;
@@ -25,6 +26,8 @@ calls! {
     "POST /conversations/invite": Invite => 202 Done;
     "POST /conversations/parcels": SignParcels => 200 SignedUrl;
     "POST /conversations/messages": PostMessage => 202 Sequenced;
+    "POST /conversations/backlog": FetchBacklog => 200 Backlog;
+    "POST /conversations/gone": FindGone => 200 Gone;
     "POST /conversations/notes": PostNote => 202 Done;
     "POST /conversations/fanout": FetchFanout => 200 Fanout;
     "POST /conversations/dead-letters": ListDeadLetters => 200 DeadLetters;
@@ -50,6 +53,24 @@ pub enum Admission {
     Muted,
     /// Its obligations to this account are cancelled.
     Blocked,
+}
+
+/// Asks one's own relay which conversations the account is in. Signed as any account's request.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListAdmissions {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Admissions {
+    pub conversations: Vec<Admitted>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Admitted {
+    pub uri: ConversationUri,
+    pub admission: Admission,
+    /// The title, as the manager who added the account sealed it to the calling device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<Blob>,
 }
 
 /// A member's device list, and each device's prekeys.
@@ -170,7 +191,46 @@ pub struct Sequenced {
     pub sequence: u64,
 }
 
-/// Passes between a message's author and one member, about that message.
+/// Asks for the messages that a device lacks. With none to give, it tells the last sequence.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FetchBacklog {
+    pub conversation: ConversationId,
+    /// 0 starts where the caller's seat began.
+    pub after: u64,
+    /// The first sequence that is not wanted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<u64>,
+}
+
+/// One page. Each sequence up to `through` is in `messages` or `expired`, or was not for the caller.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Backlog {
+    /// In order, each with the calling device's parcel if it had one.
+    pub messages: Vec<Delivered>,
+    /// Those that the authority no longer has, in order.
+    pub expired: Vec<std::ops::Range<u64>>,
+    /// Never past `last`.
+    pub through: u64,
+    /// The last sequence, or for a former member the last before they went.
+    pub last: u64,
+    /// The last revision that the caller may read.
+    pub revision: u64,
+}
+
+/// Asks which of some members no longer have the account that their seat pins.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindGone {
+    pub conversation: ConversationId,
+    /// At most a page of members.
+    pub members: Vec<Address>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Gone {
+    pub members: Vec<Address>,
+}
+
+/// Passes between two members, about a message that was for both.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct PostNote {
     pub conversation: ConversationId,
@@ -183,9 +243,9 @@ pub struct PostNote {
 pub enum Note {
     /// To the author: signed ticks, encrypted.
     Receipt(Blob),
-    /// To the author: the calling device lacks the key.
-    KeyRequest,
-    /// From the author.
+    /// The calling device lacks the keys of these messages.
+    KeyRequest { to: Address, sequences: Vec<u64> },
+    /// The answer, for one key.
     Key { to: Address, parcel: DeviceCopy },
 }
 
@@ -226,9 +286,9 @@ pub struct Obligation {
 pub enum ObligationState {
     /// Not yet, and it will be tried again.
     Pending,
-    /// Their relay has stored it for at least one device.
+    /// Their relay has stored it for each device, or has told the device to fetch it.
     Delivered,
-    /// Their inbox is full, or their relay knows of no admission.
+    /// Their relay knows of no admission.
     Rejected,
     /// They have blocked the conversation.
     Cancelled,
@@ -281,9 +341,10 @@ pub enum News {
         body: Blob,
     },
     KeyRequest {
-        message: MessageId,
         from: Address,
         device: DeviceId,
+        #[serde(default)]
+        sequences: Vec<u64>,
     },
     Key {
         parcel: Blob,

@@ -60,6 +60,10 @@ pub enum Consignment {
         invite: Box<Invite>,
         policy: Policy,
     },
+    /// Asks which of these members have lost the account with this recovery key. They are `rejected`.
+    Accounts {
+        members: Vec<(Address, PublicKey)>,
+    },
     /// Anything else, for one member: for one device, or for all.
     Note {
         to: Address,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Done, account::PrekeyStock, conversation::News};
 use crate::{
-    Address, Blob, ConversationUri, EntryId, Time,
+    Address, Blob, Bytes, ConversationUri, EntryId, Time,
     ack::Ack,
     identity::{Identity, ListVersion},
 };
@@ -20,6 +20,31 @@ pub struct DrainInbox {
     /// The account's device list as the caller knows it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list: Option<ListVersion>,
+    /// The caller's [`crate::VERSION`]. Any other is refused.
+    #[serde(default)]
+    pub protocol: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<MoveMark>,
+    /// Has identified mail and invitations refused as if the inbox were full, until a drain says otherwise.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub crowded: bool,
+}
+
+/// A random value that a device leaves on its inbox whenever it has taken mail. A store that finds
+/// one which it did not make is an old copy.
+pub type Mark = Bytes<8>;
+
+/// Replaces the inbox's mark, if that is `from` or there is none.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct MoveMark {
+    pub from: Option<Mark>,
+    pub to: Mark,
+}
+
+impl Default for DrainInbox {
+    fn default() -> Self {
+        Self { list: None, protocol: crate::VERSION, mark: None, crowded: false }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,6 +59,12 @@ pub struct InboxPage {
     /// Rises when the relay's accounts have been restored from an old copy.
     #[serde(default)]
     pub incarnation: u64,
+    /// The inbox's mark, after this request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
+    /// Rises whenever a conversation's message or notice has found no room in the inbox.
+    #[serde(default)]
+    pub overflow: u64,
     /// The account's device list, if it is not the one that the caller named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
@@ -42,9 +73,12 @@ pub struct InboxPage {
     pub now: Option<Time>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ReleaseInbox {
     pub entries: Vec<EntryId>,
+    /// Becomes the inbox's mark before anything is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mark: Option<Mark>,
 }
 
 /// One piece of mail in a queue.
