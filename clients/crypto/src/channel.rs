@@ -35,7 +35,7 @@ pub struct Channel(Vec<Session>);
 struct Session {
     #[serde(serialize_with = "pickle", deserialize_with = "unpickle")]
     olm: olm::Session,
-    /// Replaced in a repair: it may still decrypt, but is never sent on again.
+    /// Replaced after trouble: it may still decrypt, but is never sent on again.
     retired: bool,
 }
 

@@ -29,13 +29,25 @@ pub struct End<'a> {
     pub device: DeviceId,
 }
 
-/// An Olm message and its place among those from its device to this one.
+/// An Olm message, its place among those from its device to this one, and what that device knows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Numbered {
     #[serde(rename = "n")]
     pub number: u64,
     #[serde(rename = "m")]
     pub ciphertext: Ciphertext,
+    #[serde(rename = "e", default, skip_serializing_if = "is_zero")]
+    pub epoch: u64,
+    /// The last number that has come the other way.
+    #[serde(rename = "a", default, skip_serializing_if = "is_zero")]
+    pub ack: u64,
+    /// The generation and version of the recipient's device list. Mail of protocol 1 has none.
+    #[serde(rename = "l", default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<(u32, u32)>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// An envelope's content. Short names keep an ordinary one within 2 KiB.
@@ -221,10 +233,14 @@ impl Path<'_> {
 
     /// The Olm message is covered whole, and with it the keys that make its session's id.
     fn handshake(self, binding: Digest, pair: &Secret, content: &Numbered) -> Transcript {
-        (self.transcript("handshake").field(binding).field(pair.expose()))
+        let signed = (self.transcript("handshake").field(binding).field(pair.expose()))
             .number(content.number)
             .number(content.ciphertext.0.into())
-            .field(&content.ciphertext)
+            .field(&content.ciphertext);
+        let link = content.list.into_iter().flat_map(|(generation, version)| {
+            [content.epoch, content.ack, generation.into(), version.into()]
+        });
+        link.fold(signed, Transcript::number)
     }
 }
 

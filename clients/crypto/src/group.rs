@@ -20,6 +20,9 @@ use crate::{CryptoError, Result, aead, device::EnvelopeKeys, envelope, padding::
 
 pub type KeyId = Bytes<16>;
 const HEADER: usize = 1 + 16;
+/// A key is signed as it will be at this index, which no message reaches. So the signature still
+/// fits when a member passes the key on without its first indexes.
+const SIGNED_AT: u32 = 1 << 24;
 
 /// What one device writes to one conversation with.
 #[derive(Serialize, Deserialize)]
@@ -42,8 +45,19 @@ pub struct ReaderKey {
 pub struct Parcel {
     pub key: ReaderKey,
     author: Option<(Credential, Signature)>,
+    /// The index at which the key was signed, if not its first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    signed_at: Option<u32>,
     /// The revision that the author holds, so that members notice if they are shown different ones.
     pub checkpoint: Option<Checkpoint>,
+}
+
+/// An author's signature, with which any member can pass the key on.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct KeyProof {
+    pub author: Credential,
+    signature: Signature,
+    signed_at: u32,
 }
 
 /// The device that an envelope of a conversation is for.
@@ -178,15 +192,32 @@ impl Parcel {
         author: Option<(Credential, &SigningKey)>,
         checkpoint: Option<Checkpoint>,
     ) -> Self {
-        let author = author
-            .map(|(credential, signing_key)| (credential, key.transcript(uri).sign(signing_key)));
-        Self { key, author, checkpoint }
+        let later = key.starting_at(SIGNED_AT).ok();
+        let signed = later.as_ref().unwrap_or(&key).transcript(uri);
+        let author = author.map(|(credential, signing_key)| (credential, signed.sign(signing_key)));
+        Self { key, author, signed_at: later.map(|_| SIGNED_AT), checkpoint }
+    }
+
+    /// Someone else's key, from a member who has it.
+    pub fn passed_on(key: ReaderKey, KeyProof { author, signature, signed_at }: KeyProof) -> Self {
+        Self {
+            key,
+            author: Some((author, signature)),
+            signed_at: Some(signed_at),
+            checkpoint: None,
+        }
+    }
+
+    pub fn proof(&self) -> Option<KeyProof> {
+        let ((author, signature), signed_at) = self.author.clone().zip(self.signed_at)?;
+        Some(KeyProof { author, signature, signed_at })
     }
 
     /// Who signed it. Whether their pinned key is the one in the roster is left open.
     pub fn author(&self, uri: &ConversationUri) -> Result<Option<&Credential>> {
         let Some((credential, signature)) = &self.author else { return Ok(None) };
-        credential.verify(&self.key.transcript(uri), signature)?;
+        let later = self.signed_at.map(|index| self.key.starting_at(index)).transpose()?;
+        credential.verify(&later.as_ref().unwrap_or(&self.key).transcript(uri), signature)?;
         Ok(Some(credential))
     }
 }

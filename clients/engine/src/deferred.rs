@@ -3,6 +3,7 @@
 //! Whoever brings that about calls [`wake`], and `ingest` applies the rows before the same
 //! transaction commits.
 
+use restante_crypto::group::KeyId;
 use restante_db::{Row, Table, rusqlite};
 use restante_protocol::{Address, ConversationUri, MessageId, Time};
 use serde::{Serialize, de::DeserializeOwned};
@@ -15,22 +16,20 @@ const WOKEN: u64 = 0;
 pub(crate) enum Wait<'a> {
     /// A sender's earlier packets, which may lie in another queue. The next full drain decides.
     Packet(&'a Address),
-    /// This sequence's turn in a group. The message before may lie further on in the inbox, so the
-    /// next full drain decides.
+    /// This sequence's turn in a group. The messages before it come by the inbox, or are fetched.
     Sequence(&'a ConversationUri, u64),
     /// The directory's word on a sender's keys.
     Lookup(&'a Address),
     /// The user's trust in a sender's new keys.
     Trust(&'a Address),
-    /// Room among the strangers who wait for an answer.
-    Room(&'a Address),
+
     /// A group, or a later revision of it.
     Revision(&'a ConversationUri),
     /// A run that pins the group's manager.
     Pin(&'a ConversationUri),
     /// A sender key.
-    Key(&'a ConversationUri),
-    /// A message that another of the account's devices wrote to a group.
+    Key(&'a ConversationUri, KeyId),
+    /// The message that a group's receipt or key request is about.
     OwnMessage(&'a ConversationUri),
     /// The message that a tick is about.
     Message(&'a Chat, MessageId),
@@ -45,7 +44,6 @@ pub(crate) enum WaitKind {
     Sequence,
     Lookup,
     Trust,
-    Room,
     Revision,
     Pin,
     Key,
@@ -68,7 +66,7 @@ impl WaitKind {
             Self::Sequence => "sequence",
             Self::Lookup => "lookup",
             Self::Trust => "trust",
-            Self::Room => "room",
+
             Self::Revision => "revision",
             Self::Pin => "pin",
             Self::Key => "key",
@@ -87,10 +85,10 @@ impl Wait<'_> {
             Self::Sequence(uri, sequence) => (WaitKind::Sequence, format!("{uri} {sequence}")),
             Self::Lookup(from) => (WaitKind::Lookup, from.to_string()),
             Self::Trust(from) => (WaitKind::Trust, from.to_string()),
-            Self::Room(from) => (WaitKind::Room, from.to_string()),
+
             Self::Revision(uri) => (WaitKind::Revision, uri.to_string()),
             Self::Pin(uri) => (WaitKind::Pin, uri.to_string()),
-            Self::Key(uri) => (WaitKind::Key, uri.to_string()),
+            Self::Key(uri, id) => (WaitKind::Key, format!("{uri} {id}")),
             Self::OwnMessage(uri) => (WaitKind::OwnMessage, uri.to_string()),
             Self::Message(chat, id) => (WaitKind::Message, format!("{chat} {id}")),
             Self::Upgrade(from) => (WaitKind::Upgrade, from.map_or("", Address::as_str).to_owned()),
@@ -131,14 +129,6 @@ pub(crate) fn wake_all(tx: &Tx<'_>, kind: WaitKind) -> Result<()> {
     Ok(())
 }
 
-/// Wakes the oldest row of a kind that is not woken yet, and all that wait for the same.
-pub(crate) fn wake_oldest(tx: &Tx<'_>, kind: WaitKind) -> Result<()> {
-    let sql = "UPDATE deferred SET due = ?1 WHERE kind = ?2 AND key = \
-               (SELECT key FROM deferred WHERE kind = ?2 AND due IS NOT ?1 ORDER BY row LIMIT 1)";
-    tx.woken.set(tx.execute(sql, (WOKEN, kind.name()))? > 0 || tx.woken.get());
-    Ok(())
-}
-
 /// Something about a person has changed, so their mail is tried again.
 pub(crate) fn wake_mail_of(tx: &Tx<'_>, from: &Address) -> Result<()> {
     tx.touch(Job::LookUp(from.clone()));
@@ -147,7 +137,7 @@ pub(crate) fn wake_mail_of(tx: &Tx<'_>, from: &Address) -> Result<()> {
 
 /// Something about a group has changed, so its mail is tried again.
 pub(crate) fn wake_group_mail(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
-    let waits = [Wait::Revision(uri), Wait::Pin(uri), Wait::Key(uri), Wait::OwnMessage(uri)];
+    let waits = [Wait::Revision(uri), Wait::Pin(uri), Wait::OwnMessage(uri)];
     waits.iter().try_for_each(|wait| wake(tx, wait))
 }
 

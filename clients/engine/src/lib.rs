@@ -22,13 +22,15 @@ pub mod events;
 
 pub mod account;
 
+mod link_state;
+
 pub mod identity;
 
 pub mod link;
 
 pub mod history;
 
-pub mod repair;
+pub mod catch_up;
 
 pub mod groups;
 

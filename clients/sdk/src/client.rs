@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
     sync::{
         Arc, Mutex, PoisonError, Weak,
-        atomic::{AtomicU64, AtomicUsize},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize},
     },
     time::Duration,
 };
@@ -117,6 +117,10 @@ pub(crate) struct Core {
     pub(crate) live: AtomicUsize,
     /// When the last full drain began, in milliseconds.
     pub(crate) drained: AtomicU64,
+    /// This process has seen the inbox's mark, so a new one hides no sign that the store is an old copy.
+    pub(crate) has_seen_mark: AtomicBool,
+    /// What this process last told the relay about strangers.
+    pub(crate) told_crowded: AtomicBool,
     /// Asks a connection for a full drain.
     pub(crate) drain_wanted: Notify,
     turns: Mutex<BTreeMap<Turn, Weak<tokio::sync::Mutex<()>>>>,
@@ -150,7 +154,7 @@ impl Client {
 
     pub(crate) fn assemble(options: Options, store: Store, net: Net, me: Me) -> Self {
         net.home.get_or_init(|| me.relay.domain.clone());
-        let (live, drained, drain_wanted, turns) = Default::default();
+        let (live, drained, has_seen_mark, told_crowded, drain_wanted, turns) = Default::default();
         Self(Arc::new(Core {
             platform: Arc::clone(&net.platform),
             home: Relay::new(me.relay.clone(), Reach::Anywhere),
@@ -161,6 +165,8 @@ impl Client {
             me,
             live,
             drained,
+            has_seen_mark,
+            told_crowded,
             drain_wanted,
             turns,
         }))

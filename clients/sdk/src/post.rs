@@ -48,6 +48,10 @@ impl Core {
     async fn prepare_contact(&self, address: &Address) -> Result<()> {
         let needs = || self.store.read(|tx| contacts::preparation(tx, address));
         let mut needed = needs()?;
+        if needed.links {
+            self.store.write(|tx| contacts::tend_links(tx, address))?;
+            needed = needs()?;
+        }
         if needed.lookup {
             self.look_up(address, true).await?;
             needed = needs()?;
@@ -61,9 +65,13 @@ impl Core {
             self.run_first(&Job::Post(self.me.address.clone())).await?;
         }
         self.run_first(&Job::PrepareRoutes(address.clone())).await?;
-        self.store.write(|tx| contacts::grant_routes(tx, address))?;
-        // A repair that has begun here needs keys for its new session.
-        if !needed.lookup && needs()?.lookup { self.look_up(address, true).await } else { Ok(()) }
+        let restarted = self.store.write(|tx| contacts::grant_routes(tx, address))?;
+        // A new epoch needs keys for its new session.
+        if (restarted || !needed.lookup) && needs()?.lookup {
+            self.look_up(address, true).await
+        } else {
+            Ok(())
+        }
     }
 
     async fn post(&self, to: &Address, post: &Post) -> Result<Posted> {

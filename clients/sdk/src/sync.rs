@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use restante_engine::{
-    account, identity,
+    account, devices, identity,
     ingest::{self, Unreleased},
     jobs::{Job, JobClass},
 };
@@ -11,7 +11,7 @@ use restante_protocol::{
     Code, QueueId,
     api::{
         mailbox::{DrainMailboxes, MailboxProbe, MailboxRelease, ReleaseMailboxes},
-        queue::{DrainInbox, ReleaseInbox},
+        queue::{DrainInbox, InboxPage, Mark, ReleaseInbox},
     },
     capability::DrainKey,
     limits,
@@ -110,15 +110,16 @@ impl Core {
         // messages would no longer be believed.
         let mut rolled_back = false;
         let mut drained = self.drain_mailboxes(&mut rolled_back).await?;
+        if rolled_back {
+            self.store.write(devices::note_old_copy)?;
+        }
         if matches!(drained, Drained::Fully) {
-            drained = self.drain_inbox().await?;
+            drained = self.drain_inbox(rolled_back).await?;
         }
         if matches!(drained, Drained::Partly(_)) {
             return Ok(drained);
         }
-        if rolled_back {
-            self.recover_from_rollback().await?;
-        }
+
         let (now, out_of_turn) =
             self.store.read(|tx| Ok((tx.certain, ingest::needs_drain(tx)?)))?;
         if out_of_turn {
@@ -130,17 +131,54 @@ impl Core {
         Ok(drained)
     }
 
-    async fn drain_inbox(&self) -> Result<Drained> {
-        let inbox = QueueId::inbox(&self.me.address, self.me.device);
+    /// A page of the inbox, and whether it shows that this store is an old copy.
+    async fn inbox_page(&self) -> Result<(InboxPage, bool)> {
+        let mut is_old = false;
+        let mut may_repeat = true;
         loop {
-            let call = DrainInbox { list: Some(self.store.read(identity::own_identity)?.list) };
-            let asked = self.platform.elapsed();
-            let mut page = match self.signed(&call).await {
+            let (list, crowded, needs_mark) = self.store.read(|tx| {
+                Ok((
+                    Some(identity::own_identity(tx)?.list),
+                    account::is_crowded(tx)?,
+                    account::needs_mark(tx)?,
+                ))
+            })?;
+            // A full disk must not stop the drain.
+            let mark =
+                needs_mark.then(|| self.store.write_unsynced(account::new_mark).ok()).flatten();
+            let (call, asked) = (
+                DrainInbox { list, mark, crowded, ..DrainInbox::default() },
+                self.platform.elapsed(),
+            );
+            let page = match self.signed(&call).await {
                 Err(error) if self.was_forgotten(&error).await? => self.signed(&call).await,
                 page => page,
             }?;
             self.net.note_round_trip(self.platform.elapsed().saturating_sub(asked));
             self.store.learn_time(page.now, asked)?;
+            let offered = mark.map(|mark| mark.to);
+            if mark.is_some() || self.store.read(|tx| ingest::has_inbox_news(tx, &page))? {
+                is_old |=
+                    self.store.write_unsynced(|tx| ingest::take_inbox_news(tx, &page, offered))?;
+            }
+            self.has_seen_mark.store(true, Ordering::Relaxed);
+            self.told_crowded.store(crowded, Ordering::Relaxed);
+            // The relay had another mark than this store thought, and so kept it.
+            let is_refused = mark.is_some() && page.mark.is_some() && page.mark != offered;
+            if !(is_refused && std::mem::take(&mut may_repeat)) {
+                return Ok((page, is_old));
+            }
+        }
+    }
+
+    async fn drain_inbox(&self, mut rolled_back: bool) -> Result<Drained> {
+        let inbox = QueueId::inbox(&self.me.address, self.me.device);
+        loop {
+            let (mut page, is_old) = self.inbox_page().await?;
+            if is_old | std::mem::take(&mut rolled_back) {
+                // So that a block holds for the mail that waits.
+                self.run_first(&Job::RenewOldCopy).await?;
+            }
             self.adopt_incarnation(page.incarnation).await?;
 
             let mut entries: Vec<_> = page
@@ -225,12 +263,19 @@ impl Core {
                 return Ok(());
             }
             // Until now the relay's copy was the safe one, so showing a message waited for no disk.
-            self.store.fsync()?;
-            match self.release_batch(inbox, &batch).await {
+            let mark = self.store.write(|tx| {
+                tx.force_commit()?;
+                match (inbox, self.has_seen_mark.load(Ordering::Relaxed)) {
+                    (true, true) => account::new_mark(tx).map(|mark| Some(mark.to)),
+                    (true, false) => account::outdate_mark(tx).map(|()| None),
+                    (false, _) => Ok(None),
+                }
+            })?;
+            match self.release_batch(mark, inbox, &batch).await {
                 // Too many of these mailboxes have expired for the relay to look at the rest.
                 Err(error) if error.is(Code::TooLarge) => {
                     for part in batch.chunks(limits::UNPROVEN_MAILBOXES) {
-                        self.release_batch(inbox, part).await?;
+                        self.release_batch(mark, inbox, part).await?;
                     }
                 }
                 released => released?,
@@ -241,10 +286,15 @@ impl Core {
         }
     }
 
-    async fn release_batch(&self, inbox: bool, batch: &[Unreleased]) -> Result<()> {
+    async fn release_batch(
+        &self,
+        mark: Option<Mark>,
+        inbox: bool,
+        batch: &[Unreleased],
+    ) -> Result<()> {
         let entries = |queue: &Unreleased| queue.entries.iter().copied().collect::<Vec<_>>();
         if inbox {
-            self.signed(&ReleaseInbox { entries: batch.iter().flat_map(entries).collect() })
+            self.signed(&ReleaseInbox { entries: batch.iter().flat_map(entries).collect(), mark })
                 .await?;
         } else {
             let release = |queue: &Unreleased| {
@@ -257,6 +307,9 @@ impl Core {
             self.anonymous(&ReleaseMailboxes { mailboxes }).await?;
         }
         self.store.write_unsynced(|tx| {
+            if mark.is_some() {
+                account::note_mark(tx, mark, mark)?;
+            }
             batch.iter().try_for_each(|queue| ingest::note_released(tx, queue))
         })
     }

@@ -30,6 +30,9 @@ CREATE TABLE deferred (
 CREATE INDEX deferred_key ON deferred (kind, key);
 CREATE INDEX deferred_due ON deferred (due) WHERE due IS NOT NULL;
 
+-- A packet is kept only until it is acknowledged, so few are ever old.
+DROP INDEX packets_created;
+
 -- The last change to each message, a deletion included.
 CREATE TABLE changes (message INTEGER PRIMARY KEY, revision INTEGER NOT NULL);
 INSERT INTO changes SELECT row, revision FROM messages;

@@ -1,5 +1,6 @@
 //! The account, and this device's own keys, tokens and settings.
 
+mod inbox;
 mod listeners;
 mod mailbox_tokens;
 mod names;
@@ -16,7 +17,7 @@ use restante_crypto::{
 };
 use restante_protocol::{
     Address, DeviceId, Domain, Secret, Time, Transcript, api::account::Register,
-    capability::LinkToken, cbor, identity::ListVersion, prekey::EnvelopeKey,
+    capability::LinkToken, cbor, identity::ListVersion,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,8 @@ use crate::{
     wire::ArchiveKey,
 };
 
+pub(crate) use inbox::{InboxState, Joined, is_foreign_mark, is_known_mark};
+pub use inbox::{is_crowded, needs_mark, new_mark, note_mark, outdate_mark};
 pub(crate) use listeners::PublishedWake;
 pub use listeners::{Listener, WakeUpdate, next_generation, note_wake_published, wake_update};
 pub(crate) use mailbox_tokens::{MailboxTokenPool, mailbox_tokens_due};
@@ -39,7 +42,7 @@ pub(crate) use names::{ambiguous, parse_name, relay_has_login};
 pub use prekeys::next_prekey_upload;
 pub(crate) use prekeys::{
     Envelopes, Prekeys, create_prekeys, distrust_prekeys, load_olm, note_prekeys_published,
-    prekeys_due,
+    prekeys_due, replace_prekeys,
 };
 pub use settings::Settings;
 pub(crate) use tokens::{OwnTokens, compare_tokens, rotate_tokens, tokens_due};
@@ -95,8 +98,7 @@ pub struct Keyring {
     pub(crate) invite_only: bool,
     /// The same in every generation.
     pub(crate) account_secret: Secret,
-    /// What the recovery record is sealed to.
-    pub(crate) record_key: Box<EnvelopeKey>,
+
     pub mailbox_seed: MailboxSeed,
     /// Of earlier generations; on the first device, also of the current one.
     pub(crate) generations: BTreeMap<u32, GenerationSecret>,
@@ -104,6 +106,9 @@ pub struct Keyring {
     pub(crate) archive_keys: Vec<ArchiveKey>,
     /// On the first device only.
     pub(crate) identity_seed: Option<Secret>,
+    /// The last device list from which a device has since been revoked.
+    #[serde(default)]
+    pub(crate) exposed: Option<ListVersion>,
 }
 
 impl Record for Keyring {
@@ -129,6 +134,11 @@ impl Keyring {
 
     pub(crate) fn current_archive_key(&self) -> Option<&ArchiveKey> {
         self.archive_keys.last()
+    }
+
+    /// False for a linked device between a revocation and the key that follows it.
+    pub(crate) fn has_fresh_archive_key(&self) -> bool {
+        self.current_archive_key().map(|key| key.since) > self.exposed
     }
 
     pub(crate) fn archive_key(&self, since: ListVersion) -> Option<Secret> {

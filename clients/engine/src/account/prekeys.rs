@@ -141,6 +141,11 @@ pub(crate) fn note_prekeys_published(
     })
 }
 
+/// Has every published key replaced, since a later copy of this store may have made them.
+pub(crate) fn replace_prekeys(tx: &Tx<'_>) -> Result<()> {
+    tx.update(|state: &mut Prekeys| (state.lost, state.rotated) = (true, Time::default()))
+}
+
 /// Has the published keys replaced, for a store that has lost some of them.
 pub(crate) fn distrust_prekeys(tx: &Tx<'_>) -> Result<()> {
     // Once a day at most, since anyone can send what looks like such a loss.

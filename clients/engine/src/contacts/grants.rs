@@ -8,14 +8,13 @@ use restante_protocol::{
     limits,
 };
 
-use super::{mailboxes::Mailbox, sharing::share_contact};
+use super::{mailboxes::Mailbox, resync::tend_links_of, sharing::share_contact};
 use crate::{
     account::{OwnTokens, RecordState, load_keyring, load_me},
     error::Result,
     identity::{Contact, Peer, load_contact, load_peers, own_identity},
-    link::{Packet, address_packet, enqueue_for, has_pending_packets},
+    link::{Packet, address_packet, has_pending_packets, link_work_due, owe_work, retry_now},
     model::Standing,
-    repair::{advance_repair, repair_contact, retry_now},
     tx::Tx,
     wire::{Grant, Payload},
 };
@@ -23,8 +22,10 @@ use crate::{
 /// What must happen before a contact's packets can go.
 pub struct Preparation {
     pub lookup: bool,
-    /// They are to be told of new routes, or asked for something again.
+    /// They are to be told of new routes.
     pub grant: bool,
+    /// A link to them has work that is due.
+    pub links: bool,
 }
 
 /// A change to the link that lets a contact find an invite-only account.
@@ -47,7 +48,9 @@ pub fn preparation(tx: &Tx<'_>, address: &Address) -> Result<Preparation> {
     };
     let lookup =
         has_mail && contact.changed.is_none() && (stale || peers.iter().any(Peer::lacks_keys));
-    Ok(Preparation { lookup, grant })
+    let links =
+        contact.changed.is_none() && link_work_due(tx, address)?.is_some_and(|due| due <= tx.now);
+    Ok(Preparation { lookup, grant, links })
 }
 
 /// Whether they are to have a mailbox and a link: not someone whom their relay does not know.
@@ -82,15 +85,19 @@ pub fn mailbox_due(tx: &Tx<'_>, contact: &Contact) -> Result<Option<Time>> {
 }
 
 /// Tells a contact how to reach this device, if that has changed, ahead of their other mail.
-pub fn grant_routes(tx: &Tx<'_>, address: &Address) -> Result<()> {
-    let Some(mut contact) = tx.get::<Contact>(address)? else { return Ok(()) };
+/// Returns whether it has first restarted the links to them.
+pub fn grant_routes(tx: &Tx<'_>, address: &Address) -> Result<bool> {
+    let Some(mut contact) = tx.get::<Contact>(address)? else { return Ok(false) };
+    let restarts = contact.changed.is_none() && std::mem::take(&mut contact.broken);
+    if restarts {
+        for mut peer in load_peers(tx, &contact)? {
+            peer.link.break_off(0);
+            tx.put(&peer)?;
+            owe_work(tx, address, peer.device, |_| {})?;
+        }
+        tend_links_of(tx, &mut contact)?;
+    }
     contact.due = None;
-    for mut peer in load_peers(tx, &contact)? {
-        advance_repair(tx, &mut contact, &mut peer)?;
-    }
-    if contact.changed.is_none() && std::mem::take(&mut contact.broken) {
-        repair_contact(tx, &mut contact)?;
-    }
     if contact.unshared && contact.identity.is_some() {
         share_contact(tx, &mut contact)?;
         tx.update(RecordState::change_now)?;
@@ -109,11 +116,11 @@ pub fn grant_routes(tx: &Tx<'_>, address: &Address) -> Result<()> {
                 announce_list(tx, &contact)?;
             }
             contact.granted = Some((digest, tx.now));
-            let packet = Packet { broadcast: None, ..Packet::new(tx, Payload::Grant(grant)) };
+            let packet = Packet::single(Payload::Grant(grant));
             devices.iter().try_for_each(|device| address_packet(tx, address, *device, &packet))?;
         }
     }
-    tx.put(&contact)
+    tx.put(&contact).map(|()| restarts)
 }
 
 /// A mailbox hides a stale device list from the relay. So the list goes ahead of it to whoever
@@ -125,14 +132,9 @@ fn announce_list(tx: &Tx<'_>, contact: &Contact) -> Result<()> {
     {
         return Ok(());
     }
-    for peer in load_peers(tx, contact)? {
-        // What they sent during a block is not wanted on any device.
-        let added = identity.device_ids().filter(|_| !peer.was_blocked()).collect();
-        let announcement =
-            Payload::Identity { identity: identity.clone(), added, seen: peer.highest };
-        enqueue_for(tx, &contact.address, peer.device, announcement)?;
-    }
-    Ok(())
+    let announcement = Packet::single(Payload::Identity { identity });
+    let mut devices = contact.other_devices(tx)?.into_iter();
+    devices.try_for_each(|device| address_packet(tx, &contact.address, device, &announcement))
 }
 
 /// Takes what a contact's device says about reaching it.
@@ -142,6 +144,7 @@ pub(crate) fn adopt_grant(
     peer: &mut Peer,
     grant: Grant,
 ) -> Result<()> {
+    let is_new = peer.mailbox != grant.mailbox;
     peer.mailbox = grant.mailbox;
     retry_now(tx, contact)?;
     if contact.address == load_me(tx)?.address {
@@ -150,6 +153,10 @@ pub(crate) fn adopt_grant(
             .map_or(Ok(()), |tokens| tx.update(|own: &mut OwnTokens| own.adopt(tokens)));
     }
     contact.link = grant.link;
+    if is_new && contact.standing == Standing::Accepted {
+        // The last mailbox has a week of grace.
+        tx.update(|record: &mut RecordState| record.change_by(tx.now + limits::DAY))?;
+    }
     let serial = contact.tokens.as_ref().map(|tokens| tokens.serial);
     let Some(tokens) = grant.tokens.filter(|tokens| Some(tokens.serial) > serial) else {
         return Ok(());

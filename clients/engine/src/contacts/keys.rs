@@ -1,23 +1,29 @@
 //! Learning a contact's keys: pinning, newer device lists, and what a lookup finds.
 
-use restante_protocol::{Address, DeviceId, capability::LinkToken, identity::Identity};
+use std::collections::HashSet;
+
+use restante_protocol::{Address, DeviceId, Time, capability::LinkToken, identity::Identity};
 
 use super::{
     own::own_list_changed,
     standing::{adopt_new_keys, record_decision},
 };
 use crate::{
-    account::{load_me, load_olm},
+    account::{Keyring, load_me, load_olm},
+    catch_up::send_unconfirmed,
     error::Result,
     history::{
-        abandon_outbox, confirm_stored, load_message, load_uploads, next_in_chat, queued_messages,
-        save_message,
+        abandon_outbox, confirm_stored, load_uploads, next_in_chat, queued_messages, save_message,
     },
     identity::{
-        Contact, VerifiedEntry, VerifiedIdentity, load_contact, load_peers, report_identity_change,
+        Contact, VerifiedEntry, VerifiedIdentity, load_contact, load_peer, load_peers,
+        report_identity_change,
     },
-    link::{Packet, add_packet, copy_packets, delete_packets, forget_device, packets_after},
-    model::{Chat, IdentityChange, Standing, State},
+    link::{
+        add_packet, append_packet, ask_devices, delete_packets, forget_device, owe_work,
+        pending_packets,
+    },
+    model::{Chat, IdentityChange, Standing},
     tx::Tx,
     wire::Payload,
 };
@@ -41,24 +47,12 @@ pub(crate) fn adopt_identity(
         identity.device_ids().filter(|device| old.device(*device).is_none()).collect();
     let removed: Vec<_> =
         old.device_ids().filter(|device| identity.device(*device).is_none()).collect();
-    let recovered = identity.list.generation > old.list.generation;
+
     contact.identity = Some(identity.clone());
 
-    // Mail that has not left yet goes to the new devices too. After a recovery, so does what
-    // the lost devices never acknowledged.
-    let is_owed = |packet: &Packet| match (&packet.payload, packet.message) {
-        (Payload::Letter(_), Some(row)) if recovered => Result::Ok(
-            load_message(tx, row)?
-                .is_some_and(|message| message.state() < Some(State::DeliveredClient)),
-        ),
-        _ => Ok(packet.pending && !recovered),
-    };
-    if let Some(model) = old.first_device().filter(|_| !added.is_empty()) {
-        let mut owed = Vec::new();
-        for packet in packets_after(tx, &contact.address, model, 0)? {
-            owed.extend(is_owed(&packet)?.then_some(packet));
-        }
-        copy_packets(tx, contact, &owed, &added)?;
+    let is_own = contact.address == load_me(tx)?.address;
+    for device in contact.other_devices(tx)?.into_iter().filter(|device| added.contains(device)) {
+        welcome_device(tx, &contact.address, old.first_device(), device)?;
     }
     removed.iter().try_for_each(|device| forget_device(tx, &contact.address, *device))?;
     confirm_stored(tx, &contact.address)?;
@@ -69,13 +63,50 @@ pub(crate) fn adopt_identity(
         // The device that left knew this mailbox, and may have claimed any serial.
         contact.renew_mailbox();
         contact.tokens.iter_mut().for_each(|tokens| tokens.serial = 0);
-        contact.link_registered &= contact.address != load_me(tx)?.address;
+        contact.link_registered &= !is_own;
+        // It may have had messages to send again, of which the others have copies.
+        for device in
+            contact.other_devices(tx)?.into_iter().filter(|device| !added.contains(device))
+        {
+            owe_work(tx, &contact.address, device, |work| work.summarize(Time::default()))?;
+        }
+        if !is_own {
+            ask_devices(tx, &load_contact(tx, &load_me(tx)?.address)?)?;
+        }
     }
-    if contact.address == load_me(tx)?.address {
+    if is_own {
+        if !removed.is_empty() {
+            tx.amend("", |keyring: &mut Keyring| keyring.exposed = Some(old.list))?;
+        }
         tx.put(&*contact)?;
         own_list_changed(tx, &identity, &added, &removed)?;
     }
     Ok(())
+}
+
+/// Gives a device that is new here what was sent without it: whatever has yet to leave, and the
+/// messages that may have reached nobody.
+fn welcome_device(
+    tx: &Tx<'_>,
+    address: &Address,
+    first: Option<DeviceId>,
+    device: DeviceId,
+) -> Result<()> {
+    let mut peer = load_peer(tx, address, device)?;
+    if *address == load_me(tx)?.address {
+        owe_work(tx, address, device, |work| work.make_offer(Time::default()))?;
+    } else if load_contact(tx, address)?.standing != Standing::Blocked {
+        send_unconfirmed(tx, &mut peer)?;
+    }
+    let mut copied = HashSet::new();
+    for packet in pending_packets(tx, address)?.into_iter().filter(|packet| packet.device.is_some())
+    {
+        let is_wanted = packet.device == first || matches!(packet.payload, Payload::Letter(_));
+        if packet.broadcast.is_some_and(|id| is_wanted && copied.insert(id)) {
+            append_packet(tx, &mut peer, packet)?;
+        }
+    }
+    tx.put(&peer)
 }
 
 /// Stores what a lookup found, and starts the sessions that it claimed keys for.

@@ -6,6 +6,7 @@ mod keys;
 mod links;
 mod mailboxes;
 mod own;
+mod resync;
 mod sharing;
 mod standing;
 
@@ -37,7 +38,8 @@ pub(crate) use mailboxes::{Mailbox, closing_due, mailbox_is_gone};
 pub use own::{
     adopt_own_identity, change_settings, finish_prekey_upload, note_tokens_published, rotate_routes,
 };
-pub(crate) use sharing::merge_contact;
+pub use resync::tend_links;
+pub(crate) use sharing::{mailboxes_of, merge_contact};
 pub(crate) use standing::set_standing;
 pub use standing::{accept_contact, allow_identified, block_contact, read_chat, trust_contact};
 

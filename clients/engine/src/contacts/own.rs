@@ -7,7 +7,7 @@ use restante_protocol::{
     identity::Identity,
 };
 
-use super::{keys::adopt_identity, mailboxes::DeadSeed, sharing::sync_new_device};
+use super::{keys::adopt_identity, mailboxes::DeadSeed, sharing::shared_state};
 use crate::{
     account::{
         OwnTokens, RecordState, Rotation, Settings, first_device_keyring, load_me,
@@ -15,7 +15,7 @@ use crate::{
     },
     error::Result,
     groups::own_keys_changed,
-    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer},
+    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact},
     link::{enqueue_for, tell_own_devices},
     tx::Tx,
     wire::{ArchiveKey, OwnNote, Payload, Tokens},
@@ -42,16 +42,20 @@ pub(crate) fn own_list_changed(
     let Ok(mut keyring) = first_device_keyring(tx) else { return Ok(()) };
     own_keys_changed(tx, !removed.is_empty())?;
     for device in added {
-        sync_new_device(tx, *device)?;
+        for note in shared_state(tx, true)? {
+            enqueue_for(tx, &identity.address, *device, Payload::Own(note))?;
+        }
     }
     for contact in tx.all::<Contact>()?.iter().filter(|contact| contact.is_trusted_with_routes()) {
         for device in
             contact.other_devices(tx)?.into_iter().filter(|device| !removed.contains(device))
         {
-            let seen = load_peer(tx, &contact.address, device)?.highest;
-            let announcement =
-                Payload::Identity { identity: identity.clone(), added: added.to_vec(), seen };
-            enqueue_for(tx, &contact.address, device, announcement)?;
+            enqueue_for(
+                tx,
+                &contact.address,
+                device,
+                Payload::Identity { identity: identity.clone() },
+            )?;
         }
     }
     if removed.is_empty() {

@@ -1,22 +1,22 @@
 //! Contacts as the account's other devices, and its recovery record, learn of them.
 
-use restante_protocol::{DeviceId, Time, cbor, identity::Identity};
+use restante_protocol::{DeviceId, Time, capability::SendAddress, cbor, identity::Identity};
 
 use super::{
     keys::adopt_identity,
     standing::{apply_standing, replace_identity},
 };
 use crate::{
-    account::load_me,
+    account::{load_keyring, load_me},
     deferred::wake_mail_of,
     error::Result,
     groups::shared_groups,
     history::{load_chat, merge_chat},
     identity::{Contact, VerifiedIdentity, load_contact, load_peers},
-    link::{enqueue_for, tell_own_devices},
+    link::tell_own_devices,
     model::Chat,
     tx::Tx,
-    wire::{INLINE_BYTES, OwnNote, Payload, SharedContact, SharedPolicy},
+    wire::{INLINE_BYTES, OwnNote, SharedContact, SharedPolicy},
 };
 
 pub(crate) fn share_contact(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
@@ -24,32 +24,41 @@ pub(crate) fn share_contact(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
     tell_own_devices(tx, OwnNote::Contacts(vec![shared_contact(tx, contact)?]), None)
 }
 
-/// Sends a newly linked device everything but the history.
-pub(crate) fn sync_new_device(tx: &Tx<'_>, device: DeviceId) -> Result<()> {
+/// Everything that the account's devices share, but the history. A device that `is_new` has the
+/// archive keys already, and is told where its groups' messages begin.
+pub(crate) fn shared_state(tx: &Tx<'_>, is_new: bool) -> Result<Vec<OwnNote>> {
     let own = load_me(tx)?.address;
-    let tell = |note| enqueue_for(tx, &own, device, Payload::Own(note));
-    tell(OwnNote::Policy(tx.single::<SharedPolicy>()?))?;
-    shared_groups(tx)?.into_iter().try_for_each(|group| tell(OwnNote::Group(group)))?;
+    let mut notes = vec![OwnNote::Policy(tx.single::<SharedPolicy>()?)];
+    if !is_new {
+        let keyring = load_keyring(tx)?;
+        notes.extend(keyring.current_archive_key().cloned().map(OwnNote::ArchiveKey));
+    }
+    notes.extend(shared_groups(tx, is_new)?.into_iter().map(OwnNote::Group));
     let (mut batch, mut bytes) = (Vec::new(), 0);
     for contact in tx.all::<Contact>()?.iter().filter(|contact| contact.address != own) {
         let shared = shared_contact(tx, contact)?;
         let size = cbor::encode(&shared).len();
         if bytes + size > INLINE_BYTES {
-            tell(OwnNote::Contacts(std::mem::take(&mut batch)))?;
+            notes.push(OwnNote::Contacts(std::mem::take(&mut batch)));
             bytes = 0;
         }
         batch.push(shared);
         bytes += size;
     }
-    if batch.is_empty() { Ok(()) } else { tell(OwnNote::Contacts(batch)) }
+    notes.extend((!batch.is_empty()).then_some(OwnNote::Contacts(batch)));
+    Ok(notes)
+}
+
+pub(crate) fn mailboxes_of(tx: &Tx<'_>, contact: &Contact) -> Result<Vec<(DeviceId, SendAddress)>> {
+    Ok(load_peers(tx, contact)?
+        .into_iter()
+        .filter_map(|peer| Some((peer.device, peer.mailbox?)))
+        .collect())
 }
 
 fn shared_contact(tx: &Tx<'_>, contact: &Contact) -> Result<SharedContact> {
     Ok(SharedContact {
-        mailboxes: load_peers(tx, contact)?
-            .into_iter()
-            .filter_map(|peer| Some((peer.device, peer.mailbox?)))
-            .collect(),
+        mailboxes: mailboxes_of(tx, contact)?,
         identity: contact.identity.clone(),
         chat: load_chat(tx, &Chat::Direct(contact.address.clone()))?,
         basics: contact.clone().basics(),
@@ -85,6 +94,7 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
     if wins {
         contact.decisions = basics.decisions;
         apply_standing(tx, &mut contact, basics.standing)?;
+        contact.unblocked = basics.unblocked.or(contact.unblocked);
     }
     contact.pin = contact.pin.or(basics.pin);
     if contact.pin == basics.pin {

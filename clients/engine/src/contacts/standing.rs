@@ -8,10 +8,9 @@ use crate::{
     deferred::wake_mail_of,
     error::{Error, ErrorCode, Result},
     history::{abandon_outbox, begin_era, mark_chat_read},
-    identity::{Contact, end_request, load_contact, load_peers},
-    link::forget_device,
+    identity::{Contact, end_request, load_contact},
+    link::{ask_devices, forget_device, retry_now},
     model::{Chat, Message, ReadReceiptPolicy, Standing},
-    repair::retry_now,
     tx::Tx,
 };
 
@@ -80,11 +79,9 @@ pub(crate) fn set_standing(tx: &Tx<'_>, contact: &mut Contact, standing: Standin
 }
 
 pub(crate) fn apply_standing(tx: &Tx<'_>, contact: &mut Contact, standing: Standing) -> Result<()> {
-    if contact.standing == Standing::Blocked {
-        for mut peer in load_peers(tx, contact)? {
-            peer.forgive_gaps(tx.now);
-            tx.put(&peer)?;
-        }
+    if contact.standing == Standing::Blocked && standing != Standing::Blocked {
+        // Another device may have ended the block earlier, and kept what this one threw away.
+        ask_devices(tx, &load_contact(tx, &load_me(tx)?.address)?)?;
         (contact.unblocked, contact.link_registered) = (Some(tx.now), false);
     }
     contact.standing = standing;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     account::{Prekeys, RecordState, load_keyring, load_me, rotate_tokens},
     error::Result,
-    groups::republish_groups,
+    groups::{check_all_groups, republish_groups},
     identity::{Contact, amend_contacts, load_contact, load_peers, own_identity},
     tx::{Record, Tx},
 };
@@ -43,5 +43,7 @@ pub fn adopt_incarnation(tx: &Tx<'_>, number: u64) -> Result<()> {
     amend_contacts(tx, Contact::register_link_again)?;
     tx.update(RecordState::change_now)?;
     republish_groups(tx, is_first)?;
+    // A fanout that was under way may have met an old list of devices.
+    check_all_groups(tx)?;
     tx.put(&Incarnation(number))
 }

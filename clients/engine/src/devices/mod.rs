@@ -2,6 +2,8 @@
 
 mod incarnation;
 mod linking;
+mod old_copy;
+mod record;
 mod recovery;
 mod register;
 
@@ -15,8 +17,11 @@ use restante_protocol::{
 use serde::Serialize;
 
 use crate::{
-    account::{Endpoints, Keyring, Me, Setup, create_prekeys, load_me, set_relay_has_login},
+    account::{
+        Endpoints, Joined, Keyring, Me, Setup, create_prekeys, load_me, set_relay_has_login,
+    },
     error::{Error, ErrorCode, Result},
+    groups::{LISTING_PAUSE, list_groups_at},
     identity::{Contact, own_identity},
     tx::Tx,
     wire::ArchiveKey,
@@ -26,7 +31,11 @@ pub use incarnation::{adopt_incarnation, is_new_incarnation, known_devices};
 pub use linking::{
     accept_welcome, awaits_approval, begin_linking, list_with_device, list_without_device,
 };
-pub use recovery::{begin_recovery, note_record_saved, seal_recovery_record};
+pub(crate) use old_copy::{OldCopy, is_old_copy};
+pub use old_copy::{note_old_copy, renew_old_copy};
+pub(crate) use record::record_due;
+pub use record::{note_record_saved, seal_recovery_record};
+pub use recovery::begin_recovery;
 pub use register::{begin_deletion, begin_registration, finish_registration};
 
 /// One device of the account.
@@ -75,6 +84,8 @@ pub(crate) fn new_device(tx: &Tx<'_>, home: &NewHome) -> Result<NewDevice> {
     let me = Me { address, device: DeviceId::of(&signing_key), signing_seed, relay };
     tx.put(&me)?;
     set_relay_has_login(tx, home.has_login)?;
+    tx.put(&Joined(tx.now))?;
+    list_groups_at(tx, tx.now + LISTING_PAUSE)?;
     let (olm_key, prekeys) = create_prekeys(tx, &me.signing_seed.signing_key())?;
     Ok(NewDevice { me, signing_key, olm_key, prekeys })
 }
@@ -113,7 +124,7 @@ pub(crate) fn begin_generation(
     tx.put(&Keyring {
         invite_only,
         account_secret: recovery.account_secret(),
-        record_key: recovery.record_key().public_key(),
+
         mailbox_seed: secret.mailbox_seed(device.me.device),
         generations: (1..=generation).map(|number| (number, recovery.generation(number))).collect(),
         archive_keys: vec![ArchiveKey {
@@ -121,6 +132,7 @@ pub(crate) fn begin_generation(
             key: secret.archive_key(identity.list.version),
         }],
         identity_seed: Some(identity_seed),
+        exposed: None,
     })?;
     tx.put(&Contact::own(identity.clone()))?;
     Ok(identity)

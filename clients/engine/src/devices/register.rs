@@ -5,7 +5,7 @@ use restante_protocol::{Secret, api::account::Register};
 
 use super::{NewHome, begin_generation, new_device};
 use crate::{
-    account::{Me, Setup, first_device_keyring, load_me},
+    account::{Joined, Me, Setup, first_device_keyring, load_me},
     error::{Error, ErrorCode, Result},
     groups::leave_every_group,
     identity::own_identity,
@@ -36,6 +36,8 @@ pub fn begin_registration(
     }
     let entropy = supplied.cloned().unwrap_or_else(|| Secret::random(&mut tx.rng()));
     let device = new_device(tx, home)?;
+    // Nothing was written to the account before its first device.
+    tx.delete::<Joined>("")?;
     let recovery = RecoverySecret::new(&entropy, &home.address);
     let identity = begin_generation(tx, &device, &recovery, 1, invite_only)?;
     let prekeys = device.prekeys;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Group,
+    backlog::check_group,
     departures::note_departures,
     load_group,
     send::abandon_drafts,
@@ -188,7 +189,9 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
     if let Some(synced) = synced.filter(|synced| seated && synced.secret.is_some()) {
         (group.secret, group.devices, group.pages) = (synced.secret, synced.devices, synced.pages);
     }
-    let pinned = is_pinned(group.ledger.manager, &tx.config.managers);
+    // Without a manager, only the account's own signature can have seated it.
+    let pinned =
+        group.ledger.manager.is_none() || is_pinned(group.ledger.manager, &tx.config.managers);
     let standing = match (group.standing(), seated) {
         (GroupStanding::Joining, true) => GroupStanding::Member,
         (GroupStanding::Added, true) if pinned => {
@@ -224,6 +227,7 @@ pub(crate) fn change_standing(
 ) -> Result<()> {
     group.shared.standing = standing;
     if standing == GroupStanding::Member {
+        check_group(tx, group.uri())?;
         group.invitation = None;
         tx.put(&load_chat(tx, &Chat::Group(group.uri().clone()))?)?;
     } else {

@@ -1,7 +1,9 @@
 //! A message's ticks do not wait for a member who has gone since.
 
 use restante_db::Row;
-use restante_protocol::{Address, ConversationUri, Time, ack::AckState, conversation::Seat};
+use restante_protocol::{
+    Address, ConversationUri, Time, ack::AckState, conversation::Seat, limits,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -11,8 +13,8 @@ use super::{
 };
 use crate::{
     error::Result,
-    history::{StoredMessage, advance_ticks, awaiting_ticks, save_message},
-    model::Chat,
+    history::{StoredMessage, advance_ticks, awaiting_ticks, query_messages, save_message},
+    model::{Chat, Query, State},
     tx::{Record, Tx},
 };
 
@@ -97,4 +99,52 @@ pub(crate) fn excuse_earlier_departures(
         return Ok(());
     }
     excuse_departed(tx, &mut message, load_chain(tx, uri)?.seats.iter())
+}
+
+/// Some of the members whose tick 2 the account's last unconfirmed message waits for.
+pub fn silent_members(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<Address>> {
+    let newest = Query {
+        state: Some(State::DeliveredRecipientRelay),
+        limit: Some(1),
+        ..Query::chat(uri.clone())
+    };
+    let message =
+        query_messages(tx, &newest, true)?.pop().filter(|it| ticks_kept_until(it) > tx.now);
+    let Some((sent, message)) = message.and_then(|it| Some((it.group?, it))) else {
+        return Ok(Vec::new());
+    };
+    let mut silent = Vec::new();
+    for (member, seat) in load_chain(tx, uri)?.seats {
+        if seat.left.is_none()
+            && seat.is_member_at(sent.revision)
+            && member != message.from
+            && tx.get::<MemberReceipt>(tick_key(message.row, &member))?.is_none()
+            && !is_excused(tx, message.row, &member)?
+        {
+            silent.push(member);
+        }
+    }
+    // Others each day, in a group where many are silent.
+    silent.sort_by_cached_key(|member| {
+        tx.tag("silent", format!("{member} {}", tx.now.periods(limits::DAY)))
+    });
+    silent.truncate(limits::PAGE_MEMBERS);
+    Ok(silent)
+}
+
+/// The authority says that these members' accounts are deleted, or have other keys than their seats.
+pub fn note_gone(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    asked: &[Address],
+    gone: &[Address],
+) -> Result<()> {
+    let seats = load_chain(tx, uri)?
+        .seats
+        .into_iter()
+        .filter(|(member, _)| asked.contains(member) && gone.contains(member));
+    let ended: Vec<_> = seats
+        .map(|(member, seat)| (member, Seat { left: seat.left.or(Some(u64::MAX)), ..seat }))
+        .collect();
+    note_departures(tx, uri, &Vec::from_iter(ended.iter().map(|(member, seat)| (member, seat))))
 }

@@ -1,58 +1,65 @@
-//! Asking an author for a sender key that did not come, and answering such a request.
+//! Asking for a sender key that did not come: first its author, and then ever more members.
 
-use restante_crypto::group::{Parcel, Reader};
-use restante_db::Row;
+use std::{collections::BTreeMap, time::Duration};
+
+use rangemap::RangeSet;
+use restante_crypto::group::KeyId;
 use restante_protocol::{
-    Address, ConversationUri, DeviceId, Domain, MessageId, Time,
-    api::{
-        conversation::{Delivered, Note, PostNote},
-        post::DeviceCopy,
-    },
-    cbor, limits,
+    Address, Blob, ConversationUri, Time,
+    api::conversation::{Delivered, Note, PostNote},
+    limits,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Group,
-    chain::load_chain,
-    keys::seated_pages,
-    load_group,
-    membership::own_credential,
-    receipts::own_in,
-    receive::{Missing, load_reader_key},
-};
+use super::{Group, chain::load_chain, inbound_keys::key_name};
 use crate::{
-    account::{load_me, signing_key},
     error::Result,
-    history::load_message,
+    identity::own_identity,
     jobs::Job,
     tx::{Record, Tx},
 };
 
-/// A key to ask for, or one to give to the device that has asked.
+/// Each round's pause after the one before, and how many members it asks. The last is repeated.
+const ROUNDS: [(Duration, usize); 8] = [
+    (Duration::ZERO, 1),
+    (limits::MINUTE, 4),
+    (Duration::from_mins(10), 16),
+    (limits::HOUR, 64),
+    (Duration::from_hours(4), 256),
+    (limits::DAY, limits::MEMBERS),
+    (limits::days(4), limits::MEMBERS),
+    (limits::days(7), limits::MEMBERS),
+];
+/// A member who lacks a key's first message may have a later one, so this many more are named.
+const LATER_SEQUENCES: usize = 256;
+
 #[derive(Serialize, Deserialize)]
-pub struct KeyTransfer {
-    pub(crate) uri: ConversationUri,
-    sequence: u64,
-    give: Option<(Row, Address, DeviceId)>,
-    /// The relay of whoever is asked, or given to.
-    relay: Domain,
+pub(crate) struct WantedKey {
+    uri: ConversationUri,
+    author: Option<Address>,
+    id: KeyId,
+    /// The messages that wait for it.
+    sequences: RangeSet<u64>,
+    /// The last of them, which any key that is of use must open.
+    pub(crate) body: Blob,
+    round: usize,
+    due: Time,
     until: Time,
 }
 
-impl Record for KeyTransfer {
-    const KIND: &'static str = "group-errand";
+impl Record for WantedKey {
+    const KIND: &'static str = "wanted-key";
 
     fn key(&self) -> Vec<u8> {
-        cbor::encode(&(&self.uri, self.sequence, &self.give))
+        key_name(&self.uri, self.author.as_ref(), self.id)
     }
 
     fn scope(&self) -> Option<Vec<u8>> {
-        Some(transfer_scope(&self.uri, &self.relay))
+        Some(self.uri.to_string().into_bytes())
     }
 
     fn jobs(&self) -> Vec<Job> {
-        vec![Job::TransferKeys(self.uri.clone(), self.relay.clone())]
+        vec![Job::RequestKeys(self.uri.clone())]
     }
 
     fn expires(&self) -> Option<Time> {
@@ -60,109 +67,99 @@ impl Record for KeyTransfer {
     }
 }
 
-impl KeyTransfer {
-    pub fn is_answer(&self) -> bool {
-        self.give.is_some()
-    }
+/// The requests of one round, each with the member that it is for.
+pub struct KeyRequests {
+    pub notes: Vec<(Address, PostNote)>,
+    keys: Vec<Vec<u8>>,
 }
 
-fn transfer_scope(uri: &ConversationUri, relay: &Domain) -> Vec<u8> {
-    format!("{uri} {relay}").into_bytes()
-}
-
-pub fn key_transfers(
+pub(crate) fn want_key(
     tx: &Tx<'_>,
     uri: &ConversationUri,
-    relay: &Domain,
-) -> Result<Vec<KeyTransfer>> {
-    tx.within(transfer_scope(uri, relay))
-}
-
-pub fn finish_transfer(tx: &Tx<'_>, transfer: &KeyTransfer) -> Result<()> {
-    tx.delete::<KeyTransfer>(transfer.key())
-}
-
-/// The request, or the key if it may be given.
-pub fn transfer_note(tx: &Tx<'_>, transfer: &KeyTransfer) -> Result<Option<PostNote>> {
-    let KeyTransfer { uri, sequence, give, .. } = transfer;
-    let note = match give {
-        None => Some(Note::KeyRequest),
-        Some((row, to, device)) => key_for(tx, uri, *row, to, *device)?,
-    };
-    Ok(note.map(|note| PostNote { conversation: uri.id, sequence: *sequence, note }))
-}
-
-/// Only for a listed device of someone who was a member for that message and still is, and
-/// opening nothing before that message.
-fn key_for(
-    tx: &Tx<'_>,
-    uri: &ConversationUri,
-    row: Row,
-    to: &Address,
-    device: DeviceId,
-) -> Result<Option<Note>> {
-    let (group, chain) = (load_group(tx, uri)?, load_chain(tx, uri)?);
-    let sent = load_message(tx, row)?.and_then(|message| message.group).filter(|sent| {
-        group.check_member().is_ok()
-            && chain.seats.get(to).is_some_and(|seat| seat.is_member_at(sent.revision))
+    id: KeyId,
+    message: &Delivered,
+) -> Result<()> {
+    let Delivered { sequence, author, body, .. } = message.clone();
+    let known = tx.get(key_name(uri, author.as_ref(), id))?;
+    let (uri, sequences, now) = (uri.clone(), RangeSet::new(), tx.now);
+    let mut wanted = known.unwrap_or(WantedKey {
+        uri,
+        author,
+        id,
+        sequences,
+        body: Blob::default(),
+        round: 0,
+        due: now,
+        until: now,
     });
-    let Some(sent) = sent else { return Ok(None) };
-    let mut members = seated_pages(tx, &group, &chain)?.into_iter().flatten();
-    let prekeys = (members.find(|keys| keys.identity.address == *to))
-        .and_then(|keys| keys.prekeys.into_iter().find(|(listed, _)| *listed == device));
-    let key = load_reader_key(tx, uri, Some(&load_me(tx)?.address), sent.key)?
-        .and_then(|key| key.starting_at(sent.index).ok());
-    let Some(((_, prekeys), key)) = prekeys.zip(key) else { return Ok(None) };
-    let parcel = Parcel::new(uri, key, Some((own_credential(tx)?, &signing_key(tx)?)), None);
-    let body =
-        Reader { uri, address: to, device }.seal(&prekeys, &cbor::encode(&parcel), &mut tx.rng());
-    Ok(body.ok().map(|body| Note::Key { to: to.clone(), parcel: DeviceCopy { device, body } }))
-}
-
-/// Once an hour for each message at most.
-pub(crate) fn ask_for_key(tx: &Tx<'_>, uri: &ConversationUri, message: &Delivered) -> Result<()> {
-    if !tx.first_sight(
-        "key-request",
-        cbor::encode(&(uri, message.sequence, tx.now.periods(limits::HOUR))),
-    )? {
+    if sequence == u64::MAX || wanted.sequences.contains(&sequence) {
         return Ok(());
     }
-    tx.put(&KeyTransfer {
-        uri: uri.clone(),
-        sequence: message.sequence,
-        give: None,
-        relay: message.author.as_ref().map_or_else(|| uri.authority.clone(), Address::domain),
-        until: tx.now + limits::DAY,
+    if wanted.sequences.last().is_none_or(|run| run.end <= sequence) {
+        wanted.body = body;
+    }
+    wanted.sequences.insert(sequence..sequence + 1);
+    tx.put(&WantedKey { until: now + limits::RETENTION, ..wanted })
+}
+
+fn wanted_keys(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<WantedKey>> {
+    tx.within(uri.to_string())
+}
+
+pub(crate) fn first_without_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<u64>> {
+    Ok(wanted_keys(tx, uri)?
+        .iter()
+        .filter_map(|wanted| wanted.sequences.first())
+        .map(|run| run.start)
+        .min())
+}
+
+pub(crate) fn key_requests_due(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<Time>> {
+    let is_member =
+        tx.get::<Group>(uri.to_string())?.is_some_and(|group| group.check_member().is_ok());
+    Ok(wanted_keys(tx, uri)?.iter().map(|wanted| wanted.due).min().filter(|_| is_member))
+}
+
+/// All that is asked of one member goes in as few notes as it fits.
+pub fn key_requests(tx: &Tx<'_>, uri: &ConversationUri) -> Result<KeyRequests> {
+    let (me, chain) = (own_identity(tx)?, load_chain(tx, uri)?);
+    let mut members: Vec<_> =
+        chain.members().filter(|member| **member != me.address || me.devices.len() > 1).collect();
+    // Each device has an order of its own, so that no member is asked by everyone.
+    members.sort_by_cached_key(|member| (**member != me.address, tx.tag("asked", member)));
+    let (mut asked, mut keys) = (BTreeMap::<&Address, (Vec<u64>, Vec<u64>)>::new(), Vec::new());
+    for wanted in wanted_keys(tx, uri)?.into_iter().filter(|wanted| wanted.due <= tx.now) {
+        let (authors, others): (Vec<&Address>, Vec<_>) =
+            members.iter().partition(|member| wanted.author.as_ref() == Some(member));
+        for member in authors.into_iter().chain(others).take(round_of(wanted.round).1) {
+            let (mut sequences, (first, later)) =
+                (wanted.sequences.iter().cloned().flatten(), asked.entry(member).or_default());
+            first.extend(sequences.next());
+            let room = if wanted.round == 0 { 0 } else { LATER_SEQUENCES - later.len() };
+            later.extend(sequences.take(room));
+        }
+        keys.push(wanted.key());
+    }
+    let mut notes = Vec::new();
+    for (to, (first, later)) in asked {
+        for sequences in [first, later].concat().chunks(limits::KEYS_PER_REQUEST) {
+            let sequence = sequences.iter().copied().max().unwrap_or_default();
+            let note = Note::KeyRequest { to: to.clone(), sequences: sequences.to_vec() };
+            notes.push((to.clone(), PostNote { conversation: uri.id, sequence, note }));
+        }
+    }
+    Ok(KeyRequests { notes, keys })
+}
+
+pub fn note_keys_requested(tx: &Tx<'_>, requests: &KeyRequests) -> Result<()> {
+    requests.keys.iter().try_for_each(|key| {
+        tx.amend(key, |wanted: &mut WantedKey| {
+            wanted.round += 1;
+            wanted.due = tx.now + round_of(wanted.round).0;
+        })
     })
 }
 
-pub(crate) fn take_key_request(
-    tx: &Tx<'_>,
-    group: &Group,
-    id: MessageId,
-    from: &Address,
-    device: DeviceId,
-) -> Result<Option<Missing>> {
-    let (uri, me) = (group.uri(), load_me(tx)?);
-    if device == me.device {
-        return Ok(None);
-    }
-    let Some((row, sequence)) =
-        own_in(tx, uri, id)?.and_then(|message| Some((message.row, message.sequence()?)))
-    else {
-        return Ok(Some(Missing::Message));
-    };
-    if tx.first_sight(
-        "key-answer",
-        cbor::encode(&(row, from, device, tx.now.periods(limits::HOUR))),
-    )? {
-        tx.put(&KeyTransfer {
-            uri: uri.clone(),
-            sequence,
-            give: Some((row, from.clone(), device)),
-            relay: from.domain(),
-            until: tx.now + limits::DAY,
-        })?;
-    }
-    Ok(None)
+fn round_of(round: usize) -> (Duration, usize) {
+    ROUNDS[round.min(ROUNDS.len() - 1)]
 }

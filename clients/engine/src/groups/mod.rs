@@ -1,11 +1,15 @@
 //! Conversations, as a member takes part in them.
 
+mod backlog;
 mod chain;
 mod departures;
 mod holder;
+mod inbound_keys;
 mod invitations;
+mod key_answers;
 mod key_requests;
 mod keys;
+mod listing;
 mod membership;
 mod receipts;
 mod receive;
@@ -14,6 +18,7 @@ mod unpinned;
 mod upkeep;
 mod view;
 
+use backlog::{note_preferences, shown_through};
 use restante_protocol::{
     Bytes, ConversationUri, Digest, Time,
     api::conversation::Admission,
@@ -34,21 +39,32 @@ use crate::{
     wire::{OwnNote, SharedGroup},
 };
 
+pub use backlog::{BacklogPlan, check_group, plan_backlog};
+pub(crate) use backlog::{
+    WAITING, add_group_gap, backlog_due, begin_after, check_all_groups, note_backlog_failing,
+    settle_page,
+};
 pub use chain::{Chain, adopt_synced, known_revision};
+pub use departures::{note_gone, silent_members};
 pub use holder::{GroupSecret, bearer_secret, holder_letter, holder_post};
 pub(crate) use invitations::sign_invitation;
 pub use invitations::{begin_joining, note_join_refused, seal_title};
-pub(crate) use key_requests::ask_for_key;
-pub use key_requests::{KeyTransfer, finish_transfer, key_transfers, transfer_note};
+pub use key_answers::{KeyTransfer, finish_transfer, key_transfers, transfer_note};
+pub use key_requests::{KeyRequests, key_requests, note_keys_requested};
+pub(crate) use key_requests::{WantedKey, key_requests_due, want_key};
 pub use keys::{adopt_page, must_announce, note_announced, stale_pages, valid_members};
+pub(crate) use listing::{LISTING_PAUSE, list_groups_at, listing_due};
+pub use listing::{note_found, note_listed, unknown_groups};
 pub(crate) use membership::leave_every_group;
 pub use membership::{
     GroupOptions, NewGroup, begin_group, first_revision, forget_group, leave_group, next_revision,
 };
-pub use receipts::{MemberTick, ReceiptNote, member_ticks, receipt_notes, sequence_of};
+pub use receipts::{
+    MemberTick, ReceiptNote, member_ticks, receipt_delay, receipt_notes, sequence_of,
+};
 pub(crate) use receive::{Missing, fetch_revisions, take_news};
+pub(crate) use send::{DRAFTS, check_group_content, open_group, retire_sender_key};
 pub use send::{NextPost, Posting, encrypt_draft, next_post, note_post_refused, note_sequenced};
-pub(crate) use send::{check_group_content, open_group};
 pub(crate) use unpinned::{newly_pinned_groups, resume_pinned_groups};
 pub(crate) use upkeep::group_post_due;
 pub use upkeep::{finish_upkeep, note_admitted, note_rekeyed};
@@ -82,7 +98,9 @@ impl Record for Group {
     }
 
     fn jobs(&self) -> Vec<Job> {
-        vec![Job::SyncGroup(self.uri().clone()), Job::PostToGroup(self.uri().clone())]
+        [Job::SyncGroup, Job::PostToGroup, Job::FetchBacklog, Job::RequestKeys]
+            .map(|job| job(self.uri().clone()))
+            .into()
     }
 }
 
@@ -95,6 +113,7 @@ impl Group {
                 standing,
                 preferences: GroupPreferences::default(),
                 version: (0, Bytes([0; 4])),
+                position: None,
             },
             ledger: Ledger::new(uri.clone()),
             secret: None,
@@ -115,6 +134,11 @@ impl Group {
 
     pub fn standing(&self) -> GroupStanding {
         self.shared.standing
+    }
+
+    /// The last revision that this device has verified.
+    pub fn revision(&self) -> u64 {
+        self.ledger.number
     }
 
     /// Has its authority, and the account's relay, brought up to date.
@@ -188,22 +212,36 @@ pub(crate) fn share_group(tx: &Tx<'_>, group: &mut Group) -> Result<()> {
 }
 
 /// The groups that a new or recovered device needs to know of.
-pub(crate) fn shared_groups(tx: &Tx<'_>) -> Result<Vec<SharedGroup>> {
+pub(crate) fn shared_groups(tx: &Tx<'_>, with_positions: bool) -> Result<Vec<SharedGroup>> {
     let lasting = |group: &SharedGroup| {
         matches!(group.standing, GroupStanding::Member | GroupStanding::Leaving)
             || group.preferences.blocked
     };
-    Ok(tx.all::<Group>()?.into_iter().map(|group| group.shared).filter(lasting).collect())
+    let place = |group: SharedGroup| {
+        let position = with_positions.then(|| shown_through(tx, &group.uri)).transpose()?;
+        Ok(SharedGroup { position, ..group })
+    };
+    tx.all::<Group>()?.into_iter().map(|group| group.shared).filter(lasting).map(place).collect()
 }
 
 /// With `rekey`, for a recovered device, which must shut the lost ones out.
-pub(crate) fn merge_group(tx: &Tx<'_>, shared: SharedGroup, rekey: bool) -> Result<()> {
+pub(crate) fn merge_group(tx: &Tx<'_>, mut shared: SharedGroup, rekey: bool) -> Result<()> {
+    if let Some(position) = shared.position.take() {
+        begin_after(tx, &shared.uri, position)?;
+    }
     let known = tx.get::<Group>(shared.uri.to_string())?;
     let mut group =
         known.unwrap_or_else(|| Group::new(&shared.uri, String::new(), GroupStanding::Gone));
+    // A device that has found the group by itself may not know its title.
+    if shared.title.is_empty() {
+        shared.title.clone_from(&group.shared.title);
+    } else if group.shared.title.is_empty() {
+        amend_group(tx, &shared.uri, |group| group.shared.title.clone_from(&shared.title))?;
+    }
     if group.standing() == GroupStanding::Halted || shared.version <= group.shared.version {
         return Ok(());
     }
+    note_preferences(tx, &group, &shared.preferences)?;
     (group.shared, group.rekey) = (shared, group.rekey || rekey);
     // The device that left tells the authority. Acting on a late copy could undo a later join.
     if group.standing() == GroupStanding::Leaving && !rekey {

@@ -1,6 +1,6 @@
 //! Receipts in a group, which go to a message's author alone.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use restante_crypto::group::key_id;
 use restante_db::Row;
@@ -17,8 +17,9 @@ use super::{
     Group,
     chain::{load_chain, load_seat},
     departures::is_excused,
+    inbound_keys::load_reader_key,
     membership::own_credential,
-    receive::{Missing, load_reader_key},
+    receive::Missing,
 };
 use crate::{
     account::{load_me, signing_key},
@@ -32,6 +33,9 @@ use crate::{
     tx::{Record, Tx},
     wire::{IDS_PER_RECEIPT, Receipt},
 };
+
+/// How many receipts for one message a large group's author is to get in a second.
+const MEMBERS_PER_SECOND: usize = 8;
 
 /// One member's tick for a message of this account's.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -182,11 +186,7 @@ pub(crate) fn take_receipt(tx: &Tx<'_>, group: &Group, body: &[u8]) -> Result<Op
     Ok(lack)
 }
 
-pub(crate) fn own_in(
-    tx: &Tx<'_>,
-    uri: &ConversationUri,
-    id: MessageId,
-) -> Result<Option<StoredMessage>> {
+fn own_in(tx: &Tx<'_>, uri: &ConversationUri, id: MessageId) -> Result<Option<StoredMessage>> {
     find_message(tx, &Chat::Group(uri.clone()), &load_me(tx)?.address, id)
 }
 
@@ -195,4 +195,12 @@ pub fn sequence_of(tx: &Tx<'_>, uri: &ConversationUri, id: MessageId) -> Result<
     let chat = Chat::Group(uri.clone());
     let known = messages_with_id(tx, id)?.into_iter().find(|message| message.chat == chat);
     Ok(known.and_then(|message| message.sequence()))
+}
+
+/// The longest that a connected device holds its receipts back. In a large group this spreads them
+/// out, and lets one cover several messages.
+pub fn receipt_delay(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Duration> {
+    let members = tx.get::<Group>(uri.to_string())?.map_or(0, |group| group.ledger.members);
+    let seconds = if members > limits::PAGE_MEMBERS { members / MEMBERS_PER_SECOND } else { 0 };
+    Ok(Duration::from_secs(seconds as u64))
 }

@@ -1,21 +1,21 @@
 //! What comes from a conversation, and what it lacks if it cannot be taken yet.
 
-use restante_crypto::group::{KeyId, Parcel, ReaderKey, key_id};
+use restante_crypto::group::{KeyId, key_id};
 use restante_protocol::{
-    Address, Blob, ConversationUri, Time,
+    Address, ConversationUri, Time,
     api::conversation::{Delivered, News},
-    cbor,
-    conversation::{Breach, Profile},
-    limits,
+    cbor, limits,
 };
-use serde::{Deserialize, Serialize};
 
 use super::{
     Group, amend_group,
-    chain::{halt_group, load_chain, load_seat},
+    backlog::{add_group_gap, fetch_again, takes_turn},
+    chain::{load_chain, load_seat},
     departures::excuse_earlier_departures,
-    invitations::{open_for_me, receive_addition, receive_invitation},
-    key_requests::take_key_request,
+    inbound_keys::{keep_for_good, load_inbound_key, take_parcel},
+    invitations::{receive_addition, receive_invitation},
+    key_answers::take_key_request,
+    listing::list_groups_at,
     receipts::take_receipt,
     send::note_sequenced,
     unpinned::awaits_pin,
@@ -24,43 +24,23 @@ use crate::{
     account::load_me,
     deferred::{Wait, wake},
     error::Result,
-    events::{emit_unreadable, set_aside},
-    history::{InGroup, StoredMessage, find_message, has_chat, store_message},
+    events::set_aside,
+    history::{InGroup, StoredMessage, find_message, has_chat, has_had, store_message},
     identity::load_contact,
     model::{Chat, GroupStanding, Route, Standing},
-    tx::{Record, Tx},
+    tx::Tx,
     wire::{Body, Letter},
 };
 
 /// Who a holder's message is shown as being from. No relay can have this domain.
 const NOBODY: &str = "unverified.invalid";
 
-/// Someone's key, kept for as long as mail under it can come.
-#[derive(Serialize, Deserialize)]
-struct InboundKey {
-    name: Blob,
-    key: ReaderKey,
-    until: Time,
-}
-
-impl Record for InboundKey {
-    const KIND: &'static str = "reader-key";
-
-    fn key(&self) -> Vec<u8> {
-        self.name.0.clone()
-    }
-
-    fn expires(&self) -> Option<Time> {
-        Some(self.until)
-    }
-}
-
 /// Why mail cannot be taken yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Missing {
     /// The group, or the revision that the mail names.
     Revision,
-    Key,
+    Key(KeyId),
     /// The messages before it.
     Turn,
     /// The message that a note is about.
@@ -71,33 +51,8 @@ pub(crate) enum Missing {
     Upgrade,
 }
 
-fn key_name(uri: &ConversationUri, author: Option<&Address>, id: KeyId) -> Vec<u8> {
-    format!("{uri} {} {id}", author.map_or("", Address::as_str)).into_bytes()
-}
-
-/// The highest sequence that has come in a group.
-#[derive(Serialize, Deserialize)]
-struct LastSequence(ConversationUri, u64);
-
-impl Record for LastSequence {
-    const KIND: &'static str = "last-sequence";
-
-    fn key(&self) -> Vec<u8> {
-        self.0.to_string().into_bytes()
-    }
-}
-
-/// Whether it is the turn of `sequence`. Fanout workers race, so the inbox is not in order.
-fn takes_turn(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64, patient: bool) -> Result<bool> {
-    let last = tx.get::<LastSequence>(uri.to_string())?.map_or(0, |last| last.1);
-    if patient && sequence > last.saturating_add(1) {
-        return Ok(false);
-    }
-    if sequence > last {
-        tx.put(&LastSequence(uri.clone(), sequence))?;
-        wake(tx, &Wait::Sequence(uri, sequence.saturating_add(1)))?;
-    }
-    Ok(true)
+pub(crate) fn shown_author(author: Option<&Address>) -> Result<Address> {
+    Ok(author.cloned().map_or_else(|| NOBODY.parse(), Ok)?)
 }
 
 /// Applies `news`, or says what it has to wait for. While `patient`, a message that is ahead of
@@ -142,13 +97,13 @@ pub(crate) fn take_news(
         return Ok(Some(Missing::Revision));
     }
     match news {
-        News::Message(message) if !takes_turn(tx, uri, message.sequence, patient)? => {
+        News::Message(message) if !takes_turn(tx, &group, message.sequence, patient)? => {
             Ok(Some(Missing::Turn))
         }
         News::Message(message) => take_message(tx, &mut group, message),
         News::Receipt { body } => take_receipt(tx, &group, body),
-        News::KeyRequest { message, from, device } => {
-            take_key_request(tx, &group, *message, from, *device)
+        News::KeyRequest { from, device, sequences } => {
+            take_key_request(tx, uri, sequences, from, *device)
         }
         News::Key { parcel } => take_parcel(tx, &mut group, parcel, None).map(|()| None),
         News::Invitation { .. } | News::Added { .. } | News::Changed => Ok(None),
@@ -165,26 +120,43 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         return note_sequenced(tx, uri, sent.row, message.sequence).map(|()| None);
     }
     let unreadable = |reason| set_aside(tx, &message.body, reason, author).map(|()| None);
-    if let Some(author) = author
-        && load_seat(tx, uri, author)?.is_none_or(|seat| seat.pin_at(message.revision).is_none())
-    {
+    let pin = author
+        .map(|author| load_seat(tx, uri, author))
+        .transpose()?
+        .flatten()
+        .and_then(|seat| seat.pin_at(message.revision));
+    if author.is_some() && pin.is_none() {
         return unreadable("forged");
     }
-    let Ok(id) = key_id(&message.body) else { return unreadable("undecryptable") };
-    let Some(key) = load_reader_key(tx, uri, author, id)? else {
-        return if author.is_some() { Ok(Some(Missing::Key)) } else { unreadable("undecryptable") };
+    let from = shown_author(author)?;
+    let garbled = || {
+        if fetch_again(tx, uri, message.sequence)? {
+            return unreadable("undecryptable");
+        }
+        add_group_gap(tx, uri, author, message.sequence..message.sequence.saturating_add(1))
+            .map(|()| None)
     };
-    let (plaintext, index) = match key.decrypt(uri, author, &message.body) {
+    let unless_had = |outcome: &dyn Fn() -> Result<Option<Missing>>| {
+        if has_had(tx, &chat, &from, message.id)? { Ok(None) } else { outcome() }
+    };
+    let Ok(id) = key_id(&message.body) else { return unless_had(&garbled) };
+    let keyless = || Ok(Some(Missing::Key(id)));
+    let inbound = load_inbound_key(tx, uri, author, id)?;
+    let Some(inbound) =
+        inbound.filter(|it| it.proof.as_ref().is_none_or(|proof| Some(proof.author.pin) == pin))
+    else {
+        return unless_had(&keyless);
+    };
+    let (plaintext, index) = match inbound.key.decrypt(uri, author, &message.body) {
         Ok(decrypted) => decrypted,
         // The key may have come with a later message first, and open nothing before that.
-        Err(_) if key.first_index() > Some(0) => return Ok(Some(Missing::Key)),
-        Err(_) => return unreadable("undecryptable"),
+        Err(_) if inbound.is_passed_on || inbound.key.first_index() > Some(0) => {
+            return unless_had(&keyless);
+        }
+        Err(_) => return unless_had(&garbled),
     };
     let Ok(letter) = cbor::decode::<Letter>(&plaintext) else {
-        // The key must last until a release can read the message.
-        let forever = Time::from_millis(u64::MAX);
-        tx.amend(key_name(uri, author, id), |inbound: &mut InboundKey| inbound.until = forever)?;
-        return Ok(Some(Missing::Upgrade));
+        return keep_for_good(tx, inbound).map(|()| Some(Missing::Upgrade));
     };
     let acceptable = match &letter.body {
         Body::Inline(content) => {
@@ -197,7 +169,6 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         return unreadable("unsupported");
     }
 
-    let from = author.cloned().map_or_else(|| NOBODY.parse(), Ok)?;
     let others = if own {
         load_chain(tx, uri)?
             .seats
@@ -235,89 +206,19 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
 }
 
 /// Has the chain fetched for mail that is ahead of it, if the account may read the chain.
-pub(crate) fn fetch_revisions(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
-    let Some(mut group) = tx.get::<Group>(uri.to_string())? else { return Ok(()) };
-    if matches!(
-        group.standing(),
-        GroupStanding::Invited | GroupStanding::Gone | GroupStanding::Halted
-    ) {
-        return Ok(());
-    }
-    group.refresh();
-    tx.put(&group)
-}
-
-/// Keeps a key if its signer is who the chain says. `with` is the message that it rode with.
-fn take_parcel(
-    tx: &Tx<'_>,
-    group: &mut Group,
-    sealed: &[u8],
-    with: Option<&Delivered>,
-) -> Result<()> {
-    let (uri, me) = (&group.uri().clone(), load_me(tx)?);
-    if !tx.first_sight("parcel", sealed)? {
-        return Ok(());
-    }
-    let Some(parcel) = open_for_me::<Parcel>(tx, uri, (&me.address, me.device), sealed)? else {
-        return Ok(());
-    };
-    let chain = load_chain(tx, uri)?;
-
-    let author = match parcel.author(uri) {
-        // Keys are asked only of known members, so a later copy of this store asked for this
-        // one. This copy will ask for itself, once it has the revision and the message.
-        Ok(Some(signer)) if with.is_none() && !chain.seats.contains_key(&signer.address) => {
-            return Ok(());
+pub(crate) fn fetch_revisions(tx: &Tx<'_>, uri: &ConversationUri, is_late: bool) -> Result<()> {
+    let known = tx.get::<Group>(uri.to_string())?;
+    match known.as_ref().map(Group::standing) {
+        Some(GroupStanding::Halted) => Ok(()),
+        // The notice of being added may have been missed.
+        None | Some(GroupStanding::Invited | GroupStanding::Gone) => {
+            let hour = format!("{uri} {}", tx.now.periods(limits::HOUR));
+            if is_late && tx.first_sight("unknown-group", hour)? {
+                list_groups_at(tx, Time::default())
+            } else {
+                Ok(())
+            }
         }
-        Ok(Some(signer)) => {
-            let seated = chain.seats.get(&signer.address).is_some_and(|seat| match with {
-                Some(message) => seat.pin_at(message.revision) == Some(signer.pin),
-                None => seat.pin == signer.pin,
-            });
-            seated.then(|| Some(signer.address.clone()))
-        }
-        Ok(None) => (group.ledger.policy.profile == Profile::Bearer).then_some(None),
-        Err(_) => None,
-    };
-    let Some(author) = author else {
-        return emit_unreadable(tx, "forged", with.and_then(|message| message.author.as_ref()));
-    };
-    if group.standing() != GroupStanding::Halted
-        && parcel.checkpoint.is_some_and(|theirs| chain.conflicts(&group.ledger, &theirs))
-    {
-        halt_group(tx, group, Breach::OutOfPlace)?;
+        Some(_) => amend_group(tx, uri, Group::refresh),
     }
-    keep_key(tx, uri, author.as_ref(), parcel.key)?;
-    wake(tx, &Wait::Key(uri))?;
-    wake(tx, &Wait::OwnMessage(uri))
-}
-
-pub(crate) fn keep_key(
-    tx: &Tx<'_>,
-    uri: &ConversationUri,
-    author: Option<&Address>,
-    key: ReaderKey,
-) -> Result<()> {
-    let name = key_name(uri, author, key.id());
-    if tx
-        .get::<InboundKey>(&name)?
-        .is_some_and(|known| known.key.first_index() <= key.first_index())
-    {
-        return Ok(());
-    }
-    // In use for a week; then its mail can wait 30 days, and the receipts for that 30 more.
-    tx.put(&InboundKey {
-        name: Blob(name),
-        key,
-        until: tx.now + limits::GRACE + 2 * limits::RETENTION,
-    })
-}
-
-pub(crate) fn load_reader_key(
-    tx: &Tx<'_>,
-    uri: &ConversationUri,
-    author: Option<&Address>,
-    id: KeyId,
-) -> Result<Option<ReaderKey>> {
-    Ok(tx.get::<InboundKey>(key_name(uri, author, id))?.map(|inbound| inbound.key))
 }

@@ -15,10 +15,10 @@ use super::{
     Group,
     chain::load_chain,
     departures::excuse_earlier_departures,
+    inbound_keys::keep_key,
     keys::{forget_pages, note_keyless, pack_parcels, seated_pages},
     load_group,
     membership::own_credential,
-    receive::keep_key,
 };
 use crate::{
     account::load_me,
@@ -37,7 +37,7 @@ const KEY_LIFE: Duration = limits::days(7);
 const KEY_MESSAGES: u32 = 1_000;
 
 /// Drafts that wait for one group's authority.
-const DRAFTS: usize = 1_000;
+pub(crate) const DRAFTS: usize = 1_000;
 
 #[derive(Serialize, Deserialize)]
 struct OutboundKey {
@@ -163,7 +163,7 @@ fn share_key(
         }
         _ => (SenderKey::generate(&mut tx.rng()), tx.now, BTreeSet::new()),
     };
-    keep_key(tx, uri, Some(&me.address), key.reader_key())?;
+    keep_key(tx, uri, Some(&me.address), key.reader_key(), None)?;
     let signer = (own_credential(tx)?, &me.signing_seed.signing_key());
     let parcel = Parcel::new(uri, key.reader_key(), Some(signer), chain.last);
     let own = holder(&me.address, me.device);
@@ -252,6 +252,10 @@ fn discard_posting(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
     let carried_keys =
         tx.take::<Posting>(uri.to_string())?.is_some_and(|posting| posting.call.parcels.is_some());
     if carried_keys { tx.delete::<OutboundKey>(uri.to_string()) } else { Ok(()) }
+}
+
+pub(crate) fn retire_sender_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
+    tx.delete::<OutboundKey>(uri.to_string())
 }
 
 /// Tick 1, from the authority's answer or from the message's own return.

@@ -8,7 +8,10 @@ use restante_protocol::{
 };
 use serde::Serialize;
 
-use super::{Group, chain::load_chain, group_uris, keys::keyless_members, load_group, share_group};
+use super::{
+    Group, backlog::note_preferences, chain::load_chain, group_uris, keys::keyless_members,
+    load_group, share_group,
+};
 use crate::{
     error::Result,
     history::{ChatSummary, summarize_chats},
@@ -72,7 +75,10 @@ pub fn set_preferences(
     change: impl FnOnce(&mut GroupPreferences),
 ) -> Result<()> {
     let mut group = load_group(tx, uri)?;
-    change(&mut group.shared.preferences);
+    let mut preferences = group.shared.preferences.clone();
+    change(&mut preferences);
+    note_preferences(tx, &group, &preferences)?;
+    group.shared.preferences = preferences;
     let bytes = cbor::encode(&group.shared.preferences).len();
     Problem::at_most("bytes of tags and collection", bytes, PREFERENCES_BYTES)?;
     share_group(tx, &mut group)

@@ -15,6 +15,7 @@ use serde::{
 
 use super::{
     chats::reach_position,
+    gaps::fill_gap,
     mark_read,
     messages::{find_message, load_message, save_message},
     stored::{StoredMessage, identity_of},
@@ -149,6 +150,9 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
         for (revision, row) in batch {
             mark.revision = revision;
             let Some(message) = load_message(tx, row)? else { continue };
+            if message.missing.is_some() {
+                continue;
+            }
             // A queued or incomplete message is saved when it changes next.
             if message.lifetime.is_none()
                 && !message.incomplete
@@ -174,7 +178,7 @@ fn restore_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
         tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
         reach_position(tx, &message.chat, message.era, message.counter)?;
         save_message(tx, &mut message)?;
-        return Ok(true);
+        return fill_gap(tx, &message).map(|()| true);
     };
     if message.state() > known.state()
         && message.state() != Some(State::Failed)
@@ -190,7 +194,7 @@ fn restore_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
 }
 
 /// The magic, then format, generation and version as big-endian words, then the ciphertext.
-fn seal_object(tx: &Tx<'_>, kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+pub(crate) fn seal_object(tx: &Tx<'_>, kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
     let keyring = load_keyring(tx)?;
     let key = keyring.current_archive_key().ok_or(cbor::Malformed)?;
     let header = [
@@ -205,7 +209,7 @@ fn seal_object(tx: &Tx<'_>, kind: &str, value: &impl Serialize) -> Result<Vec<u8
         .concat())
 }
 
-fn open_object<T: DeserializeOwned>(
+pub(crate) fn open_object<T: DeserializeOwned>(
     keyring: &Keyring,
     kind: &str,
     name: &str,

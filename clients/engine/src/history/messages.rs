@@ -1,11 +1,13 @@
 //! The table of messages. SQLite sees its shape (times, states, which rows share a chat) and none
 //! of its words.
 
+use std::ops::Range;
+
 use restante_db::{
     Row, Table,
     rusqlite::{self, types::Value},
 };
-use restante_protocol::{Address, MessageId, Time};
+use restante_protocol::{Address, ConversationUri, MessageId, Time};
 
 use super::{
     search::{index_message, search_messages, unindex_message},
@@ -17,6 +19,7 @@ use crate::{
     link::withdraw_packets,
     model::{Chat, MessageRef, Query, State},
     tx::Tx,
+    wire::message_tag,
 };
 
 /// Adds a message, or saves the changes to one. Its text must not change once it is complete.
@@ -57,6 +60,8 @@ pub(crate) fn save_message(tx: &Tx<'_>, message: &mut StoredMessage) -> Result<(
 /// Deletes a message with its index entries and its copies in the outbox.
 pub(crate) fn delete_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
     add_tombstone(tx, message)?;
+    // So that no copy from elsewhere brings it back.
+    tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
     unindex_message(tx, message)?;
     withdraw_packets(tx, message.row)?;
     tx.log_change(message.row)?;
@@ -123,6 +128,46 @@ pub(crate) fn queued_messages(tx: &Tx<'_>) -> Result<Vec<StoredMessage>> {
 pub(crate) fn awaiting_ticks(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMessage>> {
     let (first, second) = (State::DeliveredRecipientRelay as u8, State::DeliveredClient as u8);
     select_messages(tx, "WHERE chat = ? AND state IN (?, ?)", (chat_tag(tx, chat), first, second))
+}
+
+/// The row and tag of each message of a chat that was written after `since`, in the chat's order.
+pub(crate) fn tags_since(
+    tx: &Tx<'_>,
+    chat: &Chat,
+    author: Option<&Address>,
+    since: Time,
+) -> Result<Vec<(Row, u64)>> {
+    let sql = "SELECT row, id FROM messages INDEXED BY messages_chat \
+               WHERE chat = ?1 AND sent_at > ?2 AND (?3 IS NULL OR author = ?3) ORDER BY position";
+    let values = (chat_tag(tx, chat), time(since), author.map(|author| tx.tag("author", author)));
+    tx.rows(sql, values, |row| Ok((row.get(0)?, message_tag(row.get::<_, Vec<u8>>(1)?))))
+}
+
+/// A group's messages with these sequences, in order.
+pub(crate) fn sequenced_within(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    sequences: Range<u64>,
+) -> Result<Vec<StoredMessage>> {
+    let position = |sequence: u64| [&0_u32.to_be_bytes()[..], &sequence.to_be_bytes()].concat();
+    let values =
+        (chat_tag(tx, &uri.clone().into()), position(sequences.start), position(sequences.end));
+    let found = select_messages(
+        tx,
+        "WHERE chat = ? AND position >= ? AND position < ? ORDER BY position",
+        values,
+    )?;
+    Ok(found.into_iter().filter(|message| message.sequence().is_some()).collect())
+}
+
+/// The row of a chat that sorts just before `position`.
+pub(crate) fn message_before(
+    tx: &Tx<'_>,
+    chat: &Chat,
+    position: &[u8],
+) -> Result<Option<StoredMessage>> {
+    let clause = "WHERE chat = ? AND position < ? ORDER BY position DESC LIMIT 1";
+    Ok(select_messages(tx, clause, (chat_tag(tx, chat), position))?.pop())
 }
 
 /// The rows of one chat's queued messages, oldest first.

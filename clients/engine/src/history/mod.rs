@@ -2,7 +2,9 @@
 
 mod archive;
 mod chats;
+mod erased;
 mod fold;
+mod gaps;
 mod messages;
 mod receipts;
 mod search;
@@ -12,9 +14,9 @@ mod tombstones;
 mod unseen;
 mod uploads;
 
-use messages::{picked_message, query_messages, unread_messages};
-use restante_protocol::{Address, ack::AckState, api::account::ReportAbuse, limits};
-use stored::identity_of;
+use gaps::fill_gap;
+use messages::{picked_message, unread_messages};
+use restante_protocol::{Address, MessageId, ack::AckState, api::account::ReportAbuse, limits};
 
 use crate::{
     deferred::{Wait, wake},
@@ -29,22 +31,26 @@ use crate::{
 };
 
 pub use archive::{ArchiveSave, MANIFEST, Manifest, OBJECT_BYTES, Segment, segment_name};
+pub(crate) use archive::{open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
     adopt_timer, begin_era, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat,
     skip_ahead, summarize_chats,
 };
+pub(crate) use erased::{MessageTrace, erased_in};
+pub(crate) use gaps::{GapPlace, add_gap, add_gap_for};
 pub(crate) use messages::{
     awaiting_ticks, delete_message, expired_messages, find_message, has_queued,
-    incomplete_messages, load_message, messages_to_redate, messages_with_id, queued_count,
-    queued_messages, queued_rows, save_message,
+    incomplete_messages, load_message, messages_to_redate, messages_with_id, query_messages,
+    queued_count, queued_messages, queued_rows, save_message, sequenced_within, tags_since,
 };
 pub use receipts::{OwedReceipt, settle_receipts};
 pub(crate) use receipts::{owe_receipt, owes_receipts, receipts_owed};
 pub(crate) use search::index_message;
-pub(crate) use stored::{InGroup, StoredMessage, Ticks};
+pub(crate) use stored::{InGroup, StoredMessage, Ticks, identity_of};
 pub(crate) use ticks::{
-    abandon_outbox, advance_ticks, confirm_stored, fail_message, note_route, sent_message,
+    abandon_outbox, advance_ticks, attest, confirm_stored, fail_message, note_arrived, note_route,
+    sent_message,
 };
 pub use ticks::{awaits_tick, cancel_message, fail_row, list_statuses, status_of};
 pub use unseen::{announce_events, delete_event, next_event};
@@ -110,7 +116,8 @@ pub(crate) fn show_message(tx: &Tx<'_>, message: StoredMessage) -> Result<Messag
         Chat::Group(_) => false,
     };
     let (state, sequence) = (message.state(), message.sequence());
-    let StoredMessage { id, from, chat, sent_at, content, unread, unverified, .. } = message;
+    let StoredMessage { id, from, chat, sent_at, content, unread, unverified, missing, .. } =
+        message;
     Ok(Message {
         id,
         from,
@@ -126,6 +133,7 @@ pub(crate) fn show_message(tx: &Tx<'_>, message: StoredMessage) -> Result<Messag
         request,
         unverified,
         unread,
+        missing,
     })
 }
 
@@ -153,10 +161,10 @@ pub(crate) fn erase_message(tx: &Tx<'_>, mut message: StoredMessage, reason: &st
     delete_message(tx, &message)
 }
 
-/// Adds a message to the history, unless its author has sent one with the same id.
-pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<()> {
+/// Adds a message to the history, unless its author has sent one with the same id. Returns whether it is new.
+pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
     if message.content.clean().is_err() {
-        return emit_unreadable(tx, "unsupported", Some(&message.from));
+        return emit_unreadable(tx, "unsupported", Some(&message.from)).map(|()| false);
     }
     let new = tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
     let known = find_message(tx, &message.chat, &message.from, message.id)?;
@@ -166,17 +174,17 @@ pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<(
             && known.is_none_or(|known| {
                 !known.incomplete && (message.incomplete || known.content == message.content)
             });
-        return if acknowledged {
-            owe_receipt(tx, &message, AckState::DeliveredClient)
-        } else {
-            Ok(())
-        };
+        if acknowledged {
+            owe_receipt(tx, &message, AckState::DeliveredClient)?;
+        }
+        return Ok(false);
     }
-    if message.ticks.is_some() {
+    if !message.unread {
         start_timer(tx, &mut message);
-        journal_tick(tx, message.id, State::DeliveredRecipientRelay)?;
     }
+    message.state().map_or(Ok(()), |state| journal_tick(tx, message.id, state))?;
     save_message(tx, &mut message)?;
+    fill_gap(tx, &message)?;
     if !message.quiet {
         emit_message(tx, message.row)?;
     }
@@ -185,10 +193,15 @@ pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<(
         tx.touch(Job::FetchText { message: message.row, from: message.from.clone() });
     }
     if message.ticks.is_none() && !message.incomplete {
-        owe_receipt(tx, &message, AckState::DeliveredClient)
-    } else {
-        Ok(())
+        owe_receipt(tx, &message, AckState::DeliveredClient)?;
     }
+    Ok(true)
+}
+
+/// Whether a message is in the history, or has been.
+pub(crate) fn has_had(tx: &Tx<'_>, chat: &Chat, from: &Address, id: MessageId) -> Result<bool> {
+    Ok(tx.has_seen("message", identity_of(chat, from, id))?
+        || find_message(tx, chat, from, id)?.is_some())
 }
 
 impl StoredMessage {
@@ -222,6 +235,7 @@ impl StoredMessage {
                 state: State::DeliveredRecipientRelay,
                 reason: None,
                 attempted: true,
+                attested: None,
             }),
             unread: !own,
             unverified: false,
@@ -230,6 +244,7 @@ impl StoredMessage {
             timer_uptime: None,
             group: None,
             quiet: false,
+            missing: None,
         }
     }
 }

@@ -43,6 +43,9 @@ pub(crate) struct StoredMessage {
     pub(crate) group: Option<InGroup>,
     /// It raises no event and is owed no receipt: its group is quarantined, or its author blocked.
     pub(crate) quiet: bool,
+    /// Set on a gap, which stands for so many messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) missing: Option<u64>,
 }
 
 impl StoredMessage {
@@ -54,8 +57,11 @@ impl StoredMessage {
     pub(crate) const UNSEQUENCED: u64 = u64::MAX;
 
     pub(crate) fn sequence(&self) -> Option<u64> {
-        Some(self.counter)
-            .filter(|counter| matches!(self.chat, Chat::Group(_)) && *counter != Self::UNSEQUENCED)
+        Some(self.counter).filter(|counter| {
+            matches!(self.chat, Chat::Group(_))
+                && *counter != Self::UNSEQUENCED
+                && self.missing.is_none()
+        })
     }
 
     pub(crate) fn status(&self) -> Option<Status> {
@@ -95,6 +101,9 @@ pub(crate) struct Ticks {
     pub(crate) reason: Option<String>,
     /// Whether `route` is one that was taken, not only planned.
     pub(crate) attempted: bool,
+    /// A tick that one device has signed for while another's copy has yet to be posted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) attested: Option<State>,
 }
 
 /// Where a message sorts: by `position` in its chat, and by `row` in the order of arrival.

@@ -1,7 +1,7 @@
 //! Ticks: they only go forward, and a failure is final.
 
 use restante_db::Row;
-use restante_protocol::{Address, MessageId};
+use restante_protocol::{Address, DeviceId, MessageId};
 
 use super::{
     messages::{load_message, messages_with_id, query_messages, queued_rows, save_message},
@@ -13,13 +13,14 @@ use super::{
 use crate::{
     error::{Error, ErrorCode, Result},
     events::{emit, journal_tick},
+    jobs::Job,
     link::{
-        Packet, devices_awaiting, has_stored_copy, partly_stored, pending_packets, save_packet,
-        take_unaddressed, tell_own_devices, withdraw_packets,
+        Packet, has_stored_copy, mark_posted, next_packet, partly_stored, pending_copies,
+        pending_packets, save_packet, take_unaddressed, tell_own_devices, withdraw_packets,
     },
     model::{Chat, Event, Query, Route, State, Status},
     tx::Tx,
-    wire::OwnNote,
+    wire::{OwnNote, Payload},
 };
 
 /// The ticks of one sent message, also for a day after it has been deleted.
@@ -59,6 +60,7 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
     let Some(ticks) = message.ticks.as_mut().filter(|ticks| ticks.state < state) else {
         return Ok(());
     };
+    let state = ticks.attested.take().map_or(state, |attested| attested.max(state));
     if std::mem::replace(&mut ticks.state, state) == State::Queued && state != State::Failed {
         start_timer(tx, message);
         if let Chat::Direct(to) = message.chat.clone()
@@ -73,10 +75,40 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
     message.status().map_or(Ok(()), |status| emit(tx, &Event::Status(status)))
 }
 
+/// Takes a tick that a device of the recipient has signed for. It is held back while the message
+/// is queued and another device's copy has yet to be posted, since it would imply tick 1.
+pub(crate) fn attest(tx: &Tx<'_>, message: &mut StoredMessage, state: State) -> Result<()> {
+    if let Chat::Direct(to) = &message.chat
+        && let Some(ticks) = message.ticks.as_mut().filter(|ticks| ticks.state == State::Queued)
+        && !pending_copies(tx, to, message.row)?.is_empty()
+    {
+        ticks.attested = ticks.attested.max(Some(state));
+        return save_message(tx, message);
+    }
+    advance_ticks(tx, message, state)
+}
+
+/// A device has signed for these messages, so its copies are stored, even if the relay's answer was lost.
+pub(crate) fn note_arrived(
+    tx: &Tx<'_>,
+    to: &Address,
+    device: DeviceId,
+    ids: &[MessageId],
+) -> Result<()> {
+    let Some(packet) = next_packet(tx, to, device)? else { return Ok(()) };
+    match &packet.payload {
+        Payload::Letter(letter) if ids.contains(&letter.id) && packet.ciphertext.is_some() => {
+            tx.touch(Job::Post(to.clone()));
+            mark_posted(tx, packet)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Gives tick 1 to the messages that waited only for devices which `to` no longer has.
 pub(crate) fn confirm_stored(tx: &Tx<'_>, to: &Address) -> Result<()> {
     for row in partly_stored(tx, to)? {
-        if devices_awaiting(tx, to, row)?.is_empty()
+        if pending_copies(tx, to, row)?.is_empty()
             && let Some(mut message) = load_message(tx, row)?
         {
             advance_ticks(tx, &mut message, State::DeliveredRecipientRelay)?;
@@ -88,7 +120,9 @@ pub(crate) fn confirm_stored(tx: &Tx<'_>, to: &Address) -> Result<()> {
 /// Gives up on a message that has not reached tick 1. If one device's copy is stored, the
 /// recipient will see it, so it gets the tick instead.
 pub(crate) fn fail_message(tx: &Tx<'_>, message: &mut StoredMessage, reason: &str) -> Result<()> {
-    if message.state() == Some(State::Queued) && has_stored_copy(tx, message.row)? {
+    let is_attested = message.ticks.as_ref().is_some_and(|ticks| ticks.attested.is_some());
+    if message.state() == Some(State::Queued) && (is_attested || has_stored_copy(tx, message.row)?)
+    {
         return advance_ticks(tx, message, State::DeliveredRecipientRelay);
     }
     let Some(ticks) = message.ticks.as_mut().filter(|ticks| ticks.state == State::Queued) else {
@@ -111,7 +145,7 @@ pub(crate) fn abandon_outbox(tx: &Tx<'_>, to: &Address, reason: &str) -> Result<
         fail_row(tx, row, reason)?;
     }
     take_unaddressed(tx, to)?;
-    // What has a number stays in the log, where a repair can still find it.
+    // What has a number stays, and goes again if the link is ever restarted.
     pending_packets(tx, to)?
         .into_iter()
         .try_for_each(|packet| save_packet(tx, &Packet { pending: false, ..packet }))

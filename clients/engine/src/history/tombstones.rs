@@ -5,7 +5,10 @@
 use restante_protocol::{MessageId, Time, limits};
 use serde::{Deserialize, Serialize};
 
-use super::stored::{Place, StoredMessage};
+use super::{
+    erased::note_erased,
+    stored::{Place, StoredMessage},
+};
 use crate::{
     error::Result,
     model::Status,
@@ -39,6 +42,7 @@ impl Record for Tombstones {
 }
 
 pub(crate) fn add_tombstone(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
+    note_erased(tx, message)?;
     let mut messages = load_tombstones(tx, message.id)?;
     messages.push(Tombstone { place: message.place(), status: message.status() });
     tx.put(&Tombstones { id: message.id, messages, until: tx.now + limits::DAY })

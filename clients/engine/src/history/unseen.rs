@@ -4,7 +4,11 @@ use restante_db::{Row, Table};
 use restante_protocol::limits;
 
 use super::{messages::load_message, show_message};
-use crate::{error::Result, model::Event, tx::Tx};
+use crate::{
+    error::Result,
+    model::{Event, Message},
+    tx::Tx,
+};
 
 /// The oldest event from row `first` on that is ready to be shown.
 pub fn next_event(tx: &Tx<'_>, first: Row) -> Result<Option<(Row, Event)>> {
@@ -14,7 +18,7 @@ pub fn next_event(tx: &Tx<'_>, first: Row) -> Result<Option<(Row, Event)>> {
     let mut found = tx.select(sql, (first, tx.now.millis()), 1, |row| {
         let event = match row.get(3)? {
             Some(message) => load_message(tx, message)?
-                .map(|message| show_message(tx, message).map(Event::Message))
+                .map(|message| show_message(tx, message).map(event_of))
                 .transpose()?,
             // It is authentic, so if it does not parse, a later release wrote it.
             None => tx.open_row::<String>(Table::Events, row)?.map(|json| {
@@ -26,6 +30,13 @@ pub fn next_event(tx: &Tx<'_>, first: Row) -> Result<Option<(Row, Event)>> {
         Result::Ok(Some(row.get(0)?).zip(event))
     })?;
     Ok(found.pop())
+}
+
+fn event_of(message: Message) -> Event {
+    match message.missing {
+        Some(missing) => Event::Gap { chat: message.chat, id: message.id, missing },
+        None => Event::Message(message),
+    }
 }
 
 /// Hands over each waiting event that no earlier call has, oldest first. They stay waiting.

@@ -21,8 +21,8 @@ use crate::{
 };
 
 pub(crate) use changes::{note_reseated, report_identity_change};
-pub(crate) use peer::{MISSING, Peer, RepairNeed, load_peer, load_peers, peer_key};
-pub(crate) use requests::{admit_stranger, end_request, is_request};
+pub(crate) use peer::{Awaited, Peer, load_peer, load_peers, peer_key};
+pub(crate) use requests::{admit_stranger, end_request, is_request, note_crowd};
 pub use verified::VerifiedEntry;
 pub(crate) use verified::VerifiedIdentity;
 
@@ -44,8 +44,7 @@ pub struct Contact {
     pub(crate) decisions: u64,
     /// Recovery keys that were replaced by trusting a new one. Mail under them is old, not a change.
     pub(crate) former_pins: Vec<PublicKey>,
-    /// Their first mail did not decrypt, or mail found no room: they are to be looked up and asked
-    /// for it again.
+    /// They are to be looked up, and the link to each of their devices is then to start afresh.
     pub(crate) broken: bool,
 
     /// One of the two has written. Until then they are not told of this account.
@@ -67,7 +66,7 @@ pub struct Contact {
     pub(crate) link_registered: bool,
     /// The account's other devices have yet to hear of a change.
     pub(crate) unshared: bool,
-    /// When they must next be told something, or asked for something again.
+    /// When they must next be told something.
     pub(crate) due: Option<Time>,
     /// Mail that nobody waits for is not tried again before this.
     pub(crate) retry_at: Time,
@@ -138,13 +137,15 @@ impl Contact {
         if self.standing == Standing::Blocked { Err(Error::blocked(&self.address)) } else { Ok(()) }
     }
 
-    /// Has their routes and repairs brought up to date before their next mail.
+    /// Has their routes brought up to date before their next mail.
     pub(crate) fn touch(&mut self) {
-        self.attend_by(Time::default());
+        self.due = Some(Time::default());
     }
 
-    pub(crate) fn attend_by(&mut self, time: Time) {
-        self.due = Some(self.due.map_or(time, |due| due.min(time)));
+    /// Something of theirs is lost, and it is not known on which link.
+    pub(crate) fn break_links(&mut self) {
+        self.broken = true;
+        self.touch();
     }
 
     pub(crate) fn is_due(&self, now: Time) -> bool {
@@ -242,20 +243,15 @@ impl Contact {
 }
 
 impl Contact {
-    /// Nothing for a stranger, about whom the user has decided nothing.
-    pub(crate) fn remembered(self) -> Option<Remembered> {
-        (self.standing != Standing::Stranger).then(|| self.basics())
-    }
-
     pub(crate) fn basics(self) -> Remembered {
-        let Self { address, pin, standing, decisions, engaged, link, tokens, .. } = self;
-        Remembered { address, pin, standing, decisions, engaged, link, tokens }
+        let Self { address, pin, standing, decisions, engaged, link, tokens, unblocked, .. } = self;
+        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked }
     }
 }
 
 impl From<Remembered> for Contact {
     fn from(
-        Remembered { address, pin, standing, decisions, engaged, link, tokens }: Remembered,
+        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked }: Remembered,
     ) -> Self {
         // The token may have been replaced since. If it is dropped, there is nothing to wait for.
         let tokens = tokens.map(|tokens| Tokens { serial: 0, expires: Time::default(), ..tokens });
@@ -265,6 +261,7 @@ impl From<Remembered> for Contact {
             decisions,
             engaged,
             link,
+            unblocked,
             tokens,
             due: Some(Time::default()),
             ..Self::new(address)

@@ -2,7 +2,7 @@
 //! message was sent to.
 
 use restante_protocol::{
-    Address, Bytes, MessageId, PublicKey,
+    Address, Bytes, MessageId,
     ack::{Ack, AckState},
     identity::Device,
 };
@@ -12,7 +12,7 @@ use crate::{
     account::load_me,
     error::{Error, ErrorCode, Result},
     events::emit_unreadable,
-    history::{advance_ticks, find_message, mark_read, messages_with_id},
+    history::{attest, find_message, mark_read, messages_with_id, note_arrived},
     identity::{Peer, load_contact, peer_key},
     model::{Chat, State, decode_text},
     tx::Tx,
@@ -54,21 +54,26 @@ pub(crate) fn apply_ack(tx: &Tx<'_>, ack: &Ack) -> Result<Option<(Chat, MessageI
         return Ok(None);
     }
     if let Some(device) = signer {
-        tx.amend(peer_key(&from, device), |peer: &mut Peer| peer.knows_us = true)?;
+        tx.amend(peer_key(&from, device), |peer: &mut Peer| {
+            peer.knows_us = true;
+            peer.awaited.take_if(|awaited| awaited.message == Some(id));
+        })?;
+        note_arrived(tx, &from, device, &[id])?;
     }
-    advance_ticks(tx, &mut message, State::attested(ack.state)).map(|()| None)
+    attest(tx, &mut message, State::attested(ack.state)).map(|()| None)
 }
 
 pub(crate) fn apply_receipt(
     tx: &Tx<'_>,
     from: &Address,
-    signer: &PublicKey,
+    signer: &Device,
     receipt: &Receipt,
 ) -> Result<()> {
     let chat = Chat::Direct(from.clone());
-    if receipt.verify(signer, &chat, &load_me(tx)?.address).is_err() {
+    if receipt.verify(&signer.signing_key, &chat, &load_me(tx)?.address).is_err() {
         return emit_unreadable(tx, "forged", Some(from));
     }
+    note_arrived(tx, from, signer.id(), &receipt.messages)?;
     let tick =
         |&message| submit(tx, Input::Tick { chat: chat.clone(), message, state: receipt.state });
     receipt.messages.iter().try_for_each(tick)
@@ -79,7 +84,7 @@ pub(crate) fn apply_tick(tx: &Tx<'_>, chat: &Chat, id: MessageId, state: AckStat
     let Some(mut message) = find_message(tx, chat, &load_me(tx)?.address, id)? else {
         return Ok(false);
     };
-    advance_ticks(tx, &mut message, State::attested(state)).map(|()| true)
+    attest(tx, &mut message, State::attested(state)).map(|()| true)
 }
 
 /// Another device of the account has read a message. Returns whether it is here.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     acks::apply_receipt,
+    copies::{apply_copy, offer_to_own_devices},
     input::{Input, submit},
 };
 use crate::{
@@ -16,10 +17,9 @@ use crate::{
     groups::merge_group,
     history::{StoredMessage, adopt_timer, merge_chat, observe_in_chat, store_message},
     identity::{Contact, Peer, VerifiedIdentity, load_contact, load_peer},
-    link::{copy_packets, note_receipt, packets_after},
+    link::owe_work,
     model::{Chat, Route, Standing},
     policy::adopt_policy,
-    repair::{advance_repair, answer_repair, finish_repair},
     tx::Tx,
     wire::{Letter, OwnNote, Payload},
 };
@@ -62,16 +62,10 @@ pub(crate) fn apply_payload(
     route: Route,
 ) -> Result<()> {
     let (from, device) = (contact.address.clone(), peer.device);
-    // These change the peer, so they come before it is stored; the rest may load it again.
-    match &payload {
-        Payload::Grant(grant) => adopt_grant(tx, contact, &mut peer, grant.clone())?,
-        Payload::Repair(request) if tx.first_sight("repair", request.id)? => {
-            answer_repair(tx, contact, &mut peer, *request)?;
-        }
-        Payload::Resent { id, through } => finish_repair(tx, &mut peer, *id, *through)?,
-        _ => {}
+    // A grant changes the peer, so it comes before that is stored; the rest may load it again.
+    if let Payload::Grant(grant) = &payload {
+        adopt_grant(tx, contact, &mut peer, grant.clone())?;
     }
-    advance_repair(tx, contact, &mut peer)?;
     tx.put(&peer)?;
 
     match payload {
@@ -82,42 +76,37 @@ pub(crate) fn apply_payload(
             }
             store_letter(tx, &Chat::Direct(from.clone()), &from, letter, route, false)
         }
+        Payload::Copies(copies) => {
+            copies.into_iter().try_for_each(|copy| apply_copy(tx, contact, device, copy, route))
+        }
+        // Answered once all mail is in, since some of that may be what the other device lacks.
+        Payload::Summary(summary) => submit(tx, Input::Summary { from, device, summary }),
+        Payload::Offer { since } => owe_work(tx, &from, device, |work| work.summarize(since)),
+        Payload::Skipped { since } => offer_to_own_devices(tx, device, since),
         Payload::Receipt(receipt) => {
             let signer = contact
                 .identity
                 .as_ref()
                 .and_then(|identity| identity.device(device))
                 .ok_or(cbor::Malformed)?;
-            note_receipt(tx, &from, device, &receipt.messages)?;
-            apply_receipt(tx, &from, &signer.signing_key, &receipt)
+            apply_receipt(tx, &from, signer, &receipt)
         }
-        Payload::Identity { identity, added, seen } => {
-            apply_announcement(tx, contact, device, identity, &added, seen)
-        }
+        Payload::Identity { identity } => apply_announcement(tx, contact, identity),
         Payload::Timer(timer) => adopt_timer(tx, &Chat::Direct(from), timer),
         Payload::Call(note) => apply_call(tx, contact, note),
         Payload::Own(note) if from == load_me(tx)?.address => apply_own(tx, note),
         Payload::Own(_) => emit_unreadable(tx, "forged", Some(&from)),
-        Payload::Grant(_) | Payload::Repair(_) | Payload::Resent { .. } | Payload::Void => Ok(()),
+        Payload::Grant(_) | Payload::Hello {} | Payload::Void => Ok(()),
     }
 }
 
-/// A sender that learns of a device late sends it what it missed.
-fn apply_announcement(
-    tx: &Tx<'_>,
-    contact: &mut Contact,
-    by: DeviceId,
-    identity: Identity,
-    added: &[DeviceId],
-    seen: u64,
-) -> Result<()> {
+fn apply_announcement(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> Result<()> {
     let verified = VerifiedIdentity::check(identity, &contact.address);
     let Some(identity) = verified.filter(|identity| contact.pin == Some(identity.recovery_key))
     else {
         return emit_unreadable(tx, "forged", Some(&contact.address));
     };
-    adopt_identity(tx, contact, identity)?;
-    copy_packets(tx, contact, &packets_after(tx, &contact.address, by, seen)?, added)
+    adopt_identity(tx, contact, identity)
 }
 
 fn apply_own(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
@@ -158,4 +147,5 @@ fn store_letter(
             ..StoredMessage::arrived(tx, chat, from, letter, route, own)
         },
     )
+    .map(drop)
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use restante_crypto::group::KeyId;
 use restante_db::Row;
 use restante_protocol::{
-    Address, ConversationUri, MessageId, Time,
+    Address, ConversationUri, DeviceId, MessageId, Time,
     ack::{Ack, AckState},
     api::conversation::News,
     limits,
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     acks::{apply_ack, apply_tick, read_elsewhere},
     apply::{LaterPacket, apply_later_packet},
+    copies::take_summary,
     open::{Arrival, Hold, Outcome, open_arrival},
     receive_mail,
 };
@@ -21,21 +23,19 @@ use crate::{
     deferred::{Wait, WaitKind, count_of_kinds, count_waiting, defer},
     error::Result,
     events::{emit_unreadable, set_aside},
-    groups::{Missing, ask_for_key, fetch_revisions, take_news},
+    groups::{Missing, WAITING, add_group_gap, fetch_revisions, take_news, want_key},
     identity::{load_contact, own_identity},
     model::Chat,
     tx::Tx,
+    wire::Summary,
 };
 
 /// Entries that may wait for trust or a lookup. Past this they are set aside, and asked for again later.
 const HELD: u64 = 5_000;
 
-/// One person's that wait for trust or for room, which have no end.
+/// One person's that wait for trust, which has no end.
 const UNTRUSTED: u64 = 1_000;
-/// Entries of strangers for whom there is no room yet. Past this they are only reported.
-const CROWD: u64 = 20_000;
-/// Group mail that waits for a revision, a key or a message. Past this it is reported.
-const WAITING: u64 = 20_000;
+
 /// News about messages that have not reached this device. Past this, more is ignored.
 const EARLY: u64 = 20_000;
 
@@ -68,6 +68,11 @@ pub(crate) enum Input {
         chat: Chat,
         message: MessageId,
     },
+    Summary {
+        from: Address,
+        device: DeviceId,
+        summary: Summary,
+    },
     LaterPacket(LaterPacket),
     /// An entry whose route or news the release that took it did not know.
     LaterMail {
@@ -81,8 +86,8 @@ pub(crate) enum Input {
 pub(crate) struct Waiting {
     pub(crate) input: Input,
     pub(crate) since: Time,
-    /// A packet's number, once it is known.
-    pub(crate) number: Option<u64>,
+    /// A packet's epoch and number, once they are known.
+    pub(crate) turn: Option<(u64, u64)>,
     /// The app has been told that it cannot be read yet.
     pub(crate) reported: bool,
     pub(crate) fetches: u8,
@@ -104,7 +109,7 @@ pub(crate) enum Cause {
 
 impl Waiting {
     pub(crate) fn new(input: Input, since: Time) -> Self {
-        Self { input, since, number: None, reported: false, fetches: 0 }
+        Self { input, since, turn: None, reported: false, fetches: 0 }
     }
 }
 
@@ -134,6 +139,10 @@ pub(crate) fn attempt_input(
             };
             hold_news(tx, row, waiting, missing, cause)
         }
+        Input::Summary { from, .. } if cause == Cause::Arrival && can_hold(tx)? => {
+            defer(tx, row, &Wait::Packet(from), None, &waiting)
+        }
+        Input::Summary { from, device, summary } => take_summary(tx, from, *device, summary),
         Input::Ack(ack) => match apply_ack(tx, ack)? {
             Some((chat, id)) => hold_tick(tx, row, &waiting, &Wait::Message(&chat, id)),
             None => Ok(()),
@@ -167,18 +176,11 @@ fn hold_packet(
     cause: Cause,
 ) -> Result<()> {
     let Input::Packet(arrival) = &waiting.input else { return Ok(()) };
-    if hold == Hold::Room {
-        if count_of_kinds(tx, &[WaitKind::Room])? >= CROWD
-            || count_waiting(tx, &Wait::Room(from))? >= UNTRUSTED
-        {
-            return set_aside(tx, &arrival.body, "too_many_held", Some(from));
-        }
-    } else if !can_hold(tx)?
+    if !can_hold(tx)?
         || (hold == Hold::Trust && count_waiting(tx, &Wait::Trust(from))? >= UNTRUSTED)
     {
         let mut contact = load_contact(tx, from)?;
-        contact.broken = true;
-        contact.touch();
+        contact.break_links();
         tx.put(&contact)?;
         return set_aside(tx, &arrival.body, "too_many_held", Some(from));
     }
@@ -188,15 +190,8 @@ fn hold_packet(
         }
         Hold::Lookup => defer(tx, row, &Wait::Lookup(from), None, &waiting),
         Hold::Trust => defer(tx, row, &Wait::Trust(from), None, &waiting),
-        Hold::Room => {
-            if count_waiting(tx, &Wait::Room(from))? == 0 && row.is_none() {
-                emit_unreadable(tx, "too_many_requests", Some(from))?;
-            }
-            // By then there may be room, or its key may be gone, which must be reported.
-            defer(tx, row, &Wait::Room(from), Some(tx.now + limits::DAY), &waiting)
-        }
-        Hold::Turn(number) => {
-            defer(tx, row, &Wait::Packet(from), None, &Waiting { number: Some(number), ..waiting })
+        Hold::Turn(turn) => {
+            defer(tx, row, &Wait::Packet(from), None, &Waiting { turn: Some(turn), ..waiting })
         }
     }
 }
@@ -218,9 +213,9 @@ fn hold_news(
         }
         Missing::Turn => {
             let wait = Wait::Sequence(uri, message.map_or(0, |message| message.sequence));
-            return defer(tx, row, &wait, None, &waiting);
+            return defer(tx, row, &wait, Some(tx.now + RETRY), &waiting);
         }
-        Missing::Key => (Wait::Key(uri), "missing_key"),
+        Missing::Key(id) => return hold_for_key(tx, row, waiting, id),
         Missing::Pin => (Wait::Pin(uri), "unpinned_manager"),
         Missing::Revision => (Wait::Revision(uri), "unknown_revision"),
         Missing::Message => (Wait::OwnMessage(uri), "unknown_revision"),
@@ -228,7 +223,7 @@ fn hold_news(
     // What waits for a pin may wait in vain, so it takes no room from other groups.
     let kinds: &[_] = match missing {
         Missing::Pin => &[WaitKind::Pin],
-        _ => &[WaitKind::Revision, WaitKind::Key, WaitKind::OwnMessage],
+        _ => &[WaitKind::Revision, WaitKind::OwnMessage],
     };
     if (row.is_none() || missing == Missing::Pin) && count_of_kinds(tx, kinds)? >= WAITING {
         return emit_unreadable(tx, "too_many_held", None);
@@ -240,26 +235,40 @@ fn hold_news(
     }
     waiting.fetches = if cause == Cause::Timer { 1 } else { waiting.fetches.saturating_add(1) };
     if missing == Missing::Revision && waiting.fetches <= FETCHES {
-        fetch_revisions(tx, uri)?;
+        fetch_revisions(tx, uri, age >= REORDERING)?;
     }
-    // On arrival the key may be later in the same drain, so it is asked for only after that.
-    if let Some(message) = message.filter(|_| cause != Cause::Arrival) {
-        if missing == Missing::Key {
-            ask_for_key(tx, uri, message)?;
-        }
-        if age >= REORDERING && !std::mem::replace(&mut waiting.reported, true) {
-            emit_unreadable(tx, reason, author)?;
-        }
+    if message.is_some() && age >= REORDERING && !std::mem::replace(&mut waiting.reported, true) {
+        emit_unreadable(tx, reason, author)?;
     }
     if age >= if message.is_some() { limits::RETENTION } else { limits::DAY } {
         return Ok(());
     }
-    let pause = match cause {
-        Cause::Arrival if missing == Missing::Key => Duration::ZERO,
-        _ if age < REORDERING => REORDERING,
-        _ => RETRY,
-    };
+    let pause = if age < REORDERING { REORDERING } else { RETRY };
     defer(tx, row, &wait, Some(tx.now + pause), &waiting)
+}
+
+/// A message without its key is a gap, once the key is later than a reordering explains.
+fn hold_for_key(tx: &Tx<'_>, row: Option<Row>, mut waiting: Waiting, id: KeyId) -> Result<()> {
+    let Input::News { uri, news: News::Message(message) } = &waiting.input else { return Ok(()) };
+    let (age, author) = (tx.certain.since(waiting.since), message.author.as_ref());
+    let is_kept = age < limits::RETENTION
+        && (row.is_some() || count_of_kinds(tx, &[WaitKind::Key])? < WAITING);
+    if age >= REORDERING || !is_kept {
+        add_group_gap(tx, uri, author, message.sequence..message.sequence.saturating_add(1))?;
+        if !std::mem::replace(&mut waiting.reported, true) {
+            emit_unreadable(tx, "missing_key", author)?;
+        }
+    }
+    if !is_kept {
+        return Ok(());
+    }
+    want_key(tx, uri, id, message)?;
+    let due = if age < REORDERING {
+        tx.now + REORDERING
+    } else {
+        (waiting.since + limits::RETENTION).max(tx.now + RETRY)
+    };
+    defer(tx, row, &Wait::Key(uri, id), Some(due), &waiting)
 }
 
 /// Only another device of the account can have sent or read a message that is not here.
@@ -365,28 +374,6 @@ mod tests {
             assert_eq!(count(&alice, WaitKind::Revision), 20_000);
             assert_eq!(alice.unreadable(), reported);
         }
-    }
-
-    #[test]
-    fn only_so_many_entries_of_strangers_wait_for_room() {
-        let alice = Fixture::new("alice");
-        let hold = |name: &str| {
-            let arrival = Arrival {
-                body: Blob(name.into()),
-                route: crate::model::Route::Sealed,
-                sender: None,
-            };
-            let waiting = Waiting::new(Input::Packet(arrival), Time::default());
-            alice.with(|tx| {
-                hold_packet(tx, None, waiting, (&address(name), Hold::Room), Cause::Arrival)
-            });
-        };
-        (0..1_001).for_each(|_| hold("bob"));
-        assert_eq!(alice.unreadable(), ["too_many_requests", "too_many_held"]);
-        alice.with(|tx| tx.fill_deferred("room", 18_999));
-        ["carol", "dave"].into_iter().for_each(hold);
-        assert_eq!(alice.unreadable(), ["too_many_requests", "too_many_held"]);
-        assert_eq!(count(&alice, WaitKind::Room), 20_000);
     }
 
     #[test]

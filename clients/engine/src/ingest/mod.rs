@@ -3,6 +3,7 @@
 
 mod acks;
 mod apply;
+mod copies;
 mod input;
 mod open;
 mod queues;
@@ -19,16 +20,21 @@ use restante_protocol::{
 };
 
 use crate::{
-    account::load_me, contacts::Mailbox, error::Result, events::emit_unreadable, model::Route,
+    account::{load_me, outdate_mark},
+    contacts::Mailbox,
+    error::Result,
+    events::emit_unreadable,
+    model::Route,
     tx::Tx,
 };
 
 pub use acks::verify_ack;
 pub(crate) use input::{Input, Waiting};
-pub(crate) use open::{Arrival, Hold};
+pub(crate) use open::Arrival;
 pub use queues::{
-    Unreleased, has_account_news, has_mailbox_news, mailboxes_to_drain, next_release,
-    note_released, take_account_news, take_mailbox_page,
+    Unreleased, has_account_news, has_inbox_news, has_mailbox_news, mailboxes_to_drain,
+    next_release, note_released, take_account_news, take_backlog, take_inbox_news,
+    take_mailbox_page,
 };
 pub(crate) use retry::apply_woken;
 pub use retry::{apply_after_drain, apply_after_lookup, needs_drain, retry_due};
@@ -50,6 +56,10 @@ pub fn take_entries(tx: &Tx<'_>, entries: Vec<(QueueId, Entry)>) -> Result<bool>
             receive_mail(tx, mail, owner)?;
         }
         taken.entry(queue).or_default().push(id);
+    }
+    // The inbox's own release moves the mark.
+    if taken.keys().any(|queue| *queue != inbox) {
+        outdate_mark(tx)?;
     }
     let any = !taken.is_empty();
     taken.into_iter().try_for_each(|(queue, ids)| add_to_release(tx, queue, ids))?;

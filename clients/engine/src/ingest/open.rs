@@ -1,29 +1,37 @@
 //! Finding out who sent a packet, and decrypting it.
 
+use std::time::Duration;
+
 use restante_crypto::{
     CryptoError,
     enclosure::{End, Numbered, Path, Unverified, is_envelope},
 };
-use restante_protocol::{Address, Blob, cbor};
+use restante_protocol::{Address, Blob, cbor, identity::ListVersion};
 use serde::{Deserialize, Serialize};
 
 use super::{
     apply::{LaterPacket, apply_payload},
+    copies::offer_to_own_devices,
     input::{Input, submit},
 };
 use crate::{
     account::{Envelopes, distrust_prekeys, load_me, load_olm},
+    catch_up::{take_header, take_unreadable},
     contacts::adopt_identity,
     error::Result,
     events::set_aside,
     identity::{
         Contact, Peer, VerifiedIdentity, admit_stranger, load_contact, load_peer, load_peers,
+        own_identity,
     },
+    link::owe_work,
+    link_state::Header,
     model::{Route, Standing},
-    repair::{advance_repair, note_number, repair_contact},
     tx::Tx,
-    wire::Payload,
+    wire::{OwnNote, Payload},
 };
+
+const ACK_EVERY: u64 = 200;
 
 /// Ciphertext, and what its way here says about it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -40,16 +48,14 @@ pub(crate) enum Outcome {
     Held(Address, Hold),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hold {
-    /// For earlier packets that may be in another queue. This is its number.
-    Turn(u64),
+    /// For earlier packets that may be in another queue. These are its epoch and number.
+    Turn((u64, u64)),
     /// For the directory to confirm its sender's keys.
     Lookup,
     /// For the user to trust its sender's new keys.
     Trust,
-    /// For the user to answer another stranger.
-    Room,
 }
 
 /// The sender and what it enclosed, or why there is nothing more to do now.
@@ -72,9 +78,9 @@ pub(crate) fn open_arrival(tx: &Tx<'_>, arrival: &Arrival, patient: bool) -> Res
         Err(fate) => return Ok(fate),
     };
     // Olm keeps few skipped keys, so taking packets far out of order would lose the early ones.
-    let fate = if patient && content.number > peer.highest.saturating_add(1) {
+    let fate = if patient && peer.link.is_ahead(header_of(&content)) {
         tx.put(&peer)?;
-        Outcome::Held(contact.address.clone(), Hold::Turn(content.number))
+        Outcome::Held(contact.address.clone(), Hold::Turn((content.epoch, content.number)))
     } else {
         decrypt_packet(tx, &mut contact, peer, &content, arrival.route)?;
         Outcome::Done
@@ -128,7 +134,8 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
             .map(|()| Err(Outcome::Done));
     }
     if !admit_stranger(tx, address)? {
-        return Ok(Err(Outcome::Held(address.clone(), Hold::Room)));
+        return set_aside(tx, &arrival.body, "too_many_requests", Some(address))
+            .map(|()| Err(Outcome::Done));
     }
 
     // Anyone can make up keys for an address. A first or changed recovery key is believed only
@@ -172,11 +179,9 @@ fn decrypt_packet(
         .as_ref()
         .and_then(|identity| identity.device(peer.device))
         .ok_or(cbor::Malformed)?;
-    let mut started_over = false;
+
     let plaintext = match peer.channel.decrypt(&content.ciphertext) {
         Err(CryptoError::NoSession) => {
-            started_over =
-                content.number <= peer.highest && !peer.missing.contains(&content.number);
             let mut olm = load_olm(tx)?;
             let accepted = peer.channel.accept(&mut olm.0, certificate, &content.ciphertext);
             tx.put(&olm)?;
@@ -184,52 +189,44 @@ fn decrypt_packet(
         }
         decrypted => decrypted,
     };
-    let is_newest = content.number > peer.highest;
-    // The gap that a block leaves is forgiven. But a store that has lost a session may also
-    // have lost mail from after the block, which lies in that gap too.
-    if is_newest && plaintext.is_err() && peer.was_blocked() {
-        peer.repair.want(peer.highest, true);
-    }
-    if let Some(after) = note_number(&mut peer, content.number) {
-        peer.repair.want(after, false);
-    }
-    match plaintext {
-        Ok(plaintext) => {
-            peer.knows_us = true;
-
-            match cbor::decode(&plaintext) {
-                Ok(payload) => {
-                    // Its store is an old copy that does not know of us. The request's own number
-                    // shows it what it has missed.
-                    if started_over && !matches!(payload, Payload::Repair(_)) {
-                        peer.repair.want(peer.highest, false);
-                    }
-                    if is_newest && !matches!(payload, Payload::Resent { .. }) {
-                        peer.ask_again_if_overdue(tx.now);
-                    }
-                    return apply_payload(tx, contact, peer, payload, route);
-                }
-                Err(_) => {
-                    let packet = LaterPacket {
-                        from: contact.address.clone(),
-                        device: peer.device,
-                        route,
-                        plaintext: Blob(plaintext.to_vec()),
-                    };
-                    submit(tx, Input::LaterPacket(packet))?;
-                }
-            }
-        }
+    let plaintext = match plaintext {
+        Ok(plaintext) => plaintext,
         Err(error) => {
             if error == CryptoError::UnknownPrekey {
                 distrust_prekeys(tx)?;
             }
             set_aside(tx, content.ciphertext.as_ref(), "undecryptable", Some(&contact.address))?;
-            peer.note_garbled(content.number);
+            take_unreadable(tx, &mut peer, Some(content.epoch))?;
+            return tx.put(&peer);
+        }
+    };
+    peer.knows_us = true;
+    take_header(tx, &mut peer, header_of(content))?;
+    let (from, device, payload) =
+        (contact.address.clone(), peer.device, cbor::decode::<Payload>(&plaintext));
+    // Without an ack now and then, a device that only listens would have everything kept for it.
+    if payload.as_ref().is_ok_and(Payload::wants_ack) || content.number.is_multiple_of(ACK_EVERY) {
+        owe_work(tx, &from, device, |work| work.ack = true)?;
+    }
+    let Ok(payload) = payload else {
+        tx.put(&peer)?;
+        return submit(
+            tx,
+            Input::LaterPacket(LaterPacket { from, device, route, plaintext: Blob(plaintext) }),
+        );
+    };
+    if let Payload::Letter(letter) | Payload::Own(OwnNote::Sent { letter, .. }) = &payload {
+        let ListVersion { generation, version } = own_identity(tx)?.list;
+        // Its sender did not know all of the account's devices.
+        if content.list.is_some_and(|list| list < (generation, version)) {
+            offer_to_own_devices(tx, device, letter.sent_at - Duration::from_millis(1))?;
         }
     }
-    advance_repair(tx, contact, &mut peer)?;
-    tx.put(&peer)
+    apply_payload(tx, contact, peer, payload, route)
+}
+
+fn header_of(&Numbered { epoch, number, ack, .. }: &Numbered) -> Header {
+    Header { epoch, number, ack }
 }
 
 /// The enclosure does not open. If its way names a sender, each of their devices is asked
@@ -241,10 +238,12 @@ fn report_unopened(tx: &Tx<'_>, arrival: &Arrival, reason: &str) -> Result<Opene
     {
         let mut contact = load_contact(tx, sender)?;
         if contact.identity.is_none() {
-            contact.broken = true;
-            contact.touch();
+            contact.break_links();
         }
-        repair_contact(tx, &mut contact)?;
+        for mut peer in load_peers(tx, &contact)? {
+            take_unreadable(tx, &mut peer, None)?;
+            tx.put(&peer)?;
+        }
         tx.put(&contact)?;
     }
     Ok(Err(Outcome::Done))

@@ -3,18 +3,30 @@
 use std::collections::BTreeSet;
 
 use restante_protocol::{
-    EntryId, QueueId,
-    api::{mailbox::MailboxPage, queue::InboxPage},
+    ConversationUri, EntryId, QueueId,
+    api::{
+        conversation::{Backlog, News},
+        mailbox::MailboxPage,
+        queue::{InboxPage, Mark},
+    },
     capability::DrainKey,
     limits,
 };
 use serde::{Deserialize, Serialize};
 
-use super::take_entries;
+use super::{
+    input::{Input, submit},
+    take_entries,
+};
 use crate::{
-    account::{OwnTokens, Prekeys, Setup, compare_tokens},
+    account::{
+        InboxState, OwnTokens, Prekeys, Setup, compare_tokens, is_foreign_mark, is_known_mark,
+        note_mark, outdate_mark,
+    },
     contacts::{Mailbox, adopt_own_identity, mailbox_is_gone},
+    devices::note_old_copy,
     error::Result,
+    groups::{BacklogPlan, check_all_groups, settle_page},
     identity::own_identity,
     jobs::Job,
     tx::{Record, Tx},
@@ -72,6 +84,40 @@ pub fn take_mailbox_page(tx: &Tx<'_>, page: MailboxPage) -> Result<bool> {
         entries.extend(news.entries.into_iter().map(|entry| (news.queue, entry)));
     }
     take_entries(tx, entries)
+}
+
+/// Whether a page of the inbox says anything about the inbox itself that is not known here.
+pub fn has_inbox_news(tx: &Tx<'_>, page: &InboxPage) -> Result<bool> {
+    Ok(!is_known_mark(tx, page.mark)? || tx.single::<InboxState>()?.overflow != page.overflow)
+}
+
+/// Returns whether this store is an old copy. `offered` is the mark that the request carried.
+pub fn take_inbox_news(tx: &Tx<'_>, page: &InboxPage, offered: Option<Mark>) -> Result<bool> {
+    let is_old = page.mark.map_or(Ok(false), |mark| is_foreign_mark(tx, mark))?;
+    if is_old {
+        note_old_copy(tx)?;
+        outdate_mark(tx)?;
+    }
+    note_mark(tx, page.mark, offered)?;
+    if tx.update(|inbox: &mut InboxState| std::mem::replace(&mut inbox.overflow, page.overflow))?
+        != page.overflow
+    {
+        check_all_groups(tx)?;
+    }
+    Ok(is_old)
+}
+
+/// Takes a page of a group's backlog, which is absent if the authority will never serve this account.
+pub fn take_backlog(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    plan: &BacklogPlan,
+    page: Option<Backlog>,
+) -> Result<()> {
+    let mut messages = settle_page(tx, uri, plan, page)?.into_iter();
+    messages.try_for_each(|message| {
+        submit(tx, Input::News { uri: uri.clone(), news: News::Message(message) })
+    })
 }
 
 /// Whether the last page of an inbox says anything about the account that is not known here.

@@ -30,16 +30,15 @@ pub fn retry_due(tx: &Tx<'_>) -> Result<()> {
     retry_rows(tx, due_rows(tx)?, Cause::Timer)
 }
 
-/// Whether any mail is ahead of its turn, which only a full drain can settle.
+/// Whether any packet is ahead of its turn, or any summary unanswered. Only a full drain settles that.
 pub fn needs_drain(tx: &Tx<'_>) -> Result<bool> {
-    Ok(count_of_kinds(tx, &[WaitKind::Packet, WaitKind::Sequence])? > 0)
+    Ok(count_of_kinds(tx, &[WaitKind::Packet])? > 0)
 }
 
-/// Takes the mail that was ahead of its turn, now that every queue has been drained.
+/// Takes the packets that were ahead of their turn, now that every queue has been drained.
 pub fn apply_after_drain(tx: &Tx<'_>) -> Result<()> {
-    [WaitKind::Packet, WaitKind::Sequence]
-        .into_iter()
-        .try_for_each(|kind| retry_rows(tx, rows_of_kind(tx, kind)?, Cause::Drained))
+    // Twice, for the summaries among them.
+    (0..2).try_for_each(|_| retry_rows(tx, rows_of_kind(tx, WaitKind::Packet)?, Cause::Drained))
 }
 
 /// Settles the mail of `from` up to row `through`, which was there before they were looked up.
@@ -55,9 +54,9 @@ pub fn apply_after_lookup(tx: &Tx<'_>, from: &Address, through: Row, refused: bo
 /// Keys first, then packets and messages in their order, and last the notes about them.
 fn retry_rows(tx: &Tx<'_>, mut rows: Vec<Deferred<Waiting>>, cause: Cause) -> Result<()> {
     rows.sort_by_key(|Deferred { value, .. }| match &value.input {
-        Input::News { news: News::Key { .. }, .. } => 0,
-        Input::News { news: News::Message(message), .. } => message.sequence,
-        _ => value.number.unwrap_or(u64::MAX),
+        Input::News { news: News::Key { .. }, .. } => (0, 0),
+        Input::News { news: News::Message(message), .. } => (0, message.sequence),
+        _ => value.turn.unwrap_or((u64::MAX, 0)),
     });
     for Deferred { row, value } in rows {
         let applied = tx.attempt(|| {

@@ -7,7 +7,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     events::emit_unreadable,
     groups::check_group_content,
-    history::{delete_message, load_message, owe_receipt, save_message},
+    history::{add_gap_for, delete_message, load_message, owe_receipt, save_message},
     tx::Tx,
     wire::{Content, MediaRef},
 };
@@ -41,6 +41,7 @@ pub fn complete_text(tx: &Tx<'_>, row: Row, fetched: Result<Vec<u8>>) -> Result<
         Ok(content) => (message.content, message.incomplete) = (content, false),
         Err(error) => {
             delete_message(tx, &message)?;
+            add_gap_for(tx, &message)?;
             return emit_unreadable(tx, error.code(), Some(&message.from));
         }
     }

@@ -19,6 +19,8 @@ pub(crate) use table::{back_off, reset_backoff, set_due};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
+    /// Brings a store that is an old copy up to date.
+    RenewOldCopy,
     /// Gives the relay the account's new delivery and presence tokens.
     PublishTokens,
     /// Registers or revokes a contact's link, and makes their mailbox.
@@ -36,6 +38,10 @@ pub enum Job {
     LookUp(Address),
     /// Fetches a group's new revisions.
     SyncGroup(ConversationUri),
+    /// Fetches the messages of a group that this device lacks.
+    FetchBacklog(ConversationUri),
+    /// Asks the account's relay which groups it is in.
+    ListGroups,
     /// Fetches a text that was too long for an entry.
     FetchText {
         message: Row,
@@ -49,10 +55,12 @@ pub enum Job {
     Acknowledge(Address),
     /// Sends the ticks that are owed to one author in a group.
     AcknowledgeInGroup(ConversationUri, Address),
-    /// Asks for, and gives, a group's keys, with the members on one relay.
+    /// Asks a group's members for the keys that this device lacks.
+    RequestKeys(ConversationUri),
+    /// Gives a group's keys to the members on one relay who have asked for them.
     TransferKeys(ConversationUri, Domain),
-    /// Follows up a message that has had no receipt from this device.
-    Probe(Address, DeviceId),
+    /// Asks a device for the ack that is overdue.
+    CheckLink(Address, DeviceId),
     /// Retires or closes the mailboxes that have been replaced.
     CloseMailboxes,
     /// Closes the mailboxes of a device that is no longer listed.
@@ -80,7 +88,8 @@ pub enum JobClass {
 
 impl Job {
     /// The jobs that every device of an account has.
-    pub(crate) const ROUTINE: [Self; 6] = [
+    pub(crate) const ROUTINE: [Self; 7] = [
+        Self::ListGroups,
         Self::PublishTokens,
         Self::PublishPrekeys,
         Self::StockMailboxTokens,
@@ -102,7 +111,10 @@ impl Job {
             Self::Post(_) | Self::PostToGroup(_) | Self::Upload { file: false, .. } => {
                 JobClass::Sending
             }
-            Self::LookUp(_)
+            Self::RenewOldCopy
+            | Self::FetchBacklog(_)
+            | Self::ListGroups
+            | Self::LookUp(_)
             | Self::SyncGroup(_)
             | Self::FetchText { .. }
             | Self::RetryDeferred
@@ -110,7 +122,8 @@ impl Job {
             Self::Acknowledge(_)
             | Self::AcknowledgeInGroup(..)
             | Self::TransferKeys(..)
-            | Self::Probe(..) => JobClass::Receipts,
+            | Self::RequestKeys(_)
+            | Self::CheckLink(..) => JobClass::Receipts,
             Self::Upload { file: true, .. } => JobClass::Files,
             _ => JobClass::Chores,
         }
@@ -125,6 +138,8 @@ impl Job {
             | Self::FetchText { from: address, .. } => Some(address.domain()),
             Self::PostToGroup(uri)
             | Self::SyncGroup(uri)
+            | Self::FetchBacklog(uri)
+            | Self::RequestKeys(uri)
             | Self::AcknowledgeInGroup(uri, _)
             | Self::TransferKeys(uri, _) => Some(uri.authority.clone()),
             _ => None,

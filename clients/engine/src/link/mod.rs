@@ -1,27 +1,30 @@
 //! Packets between two devices: numbering them, keeping them, and choosing their route.
 
 mod packets;
-mod probes;
 mod route;
+mod timer;
+mod work;
 
 use restante_db::Row;
-use restante_protocol::{Address, DeviceId};
+use restante_protocol::{Address, DeviceId, Time};
 
 use crate::{
     error::Result,
     identity::{Contact, Peer, load_peer, own_identity, peer_key},
+    jobs::Job,
     tx::Tx,
     wire::{OwnNote, Payload},
 };
 
 pub(crate) use packets::{
-    Packet, add_packet, delete_packets, devices_awaiting, forget_old_packets, has_pending_packets,
-    has_stored_copy, last_packet_before, load_packet, next_packet, packets_after, partly_stored,
-    pending_packets, save_packet, take_unaddressed, withdraw_packets,
+    CopyOf, Packet, add_packet, delete_packets, forget_old_packets, has_pending_packets,
+    has_stored_copy, load_packet, mark_posted, next_packet, partly_stored, pending_copies,
+    pending_packets, save_packet, take_packets, take_unaddressed, withdraw_packets,
 };
-pub use probes::queue_probe;
-pub(crate) use probes::{AwaitedReceipt, await_receipt, note_receipt, probe_due, stop_probing};
 pub(crate) use route::{PostRoute, choose_route, planned_route, uses_mailboxes_both_ways};
+pub use timer::check_link;
+pub(crate) use timer::{await_ack, take_ack};
+pub(crate) use work::{LinkWork, ask_devices, link_work_due, offer_to, owe_work};
 
 pub(crate) fn enqueue_for(
     tx: &Tx<'_>,
@@ -29,7 +32,7 @@ pub(crate) fn enqueue_for(
     device: DeviceId,
     payload: Payload,
 ) -> Result<()> {
-    address_packet(tx, to, device, &Packet { broadcast: None, ..Packet::new(tx, payload) })
+    address_packet(tx, to, device, &Packet::single(payload))
 }
 
 /// Queues a copy of `packet` as the next one to `device`.
@@ -40,17 +43,15 @@ pub(crate) fn address_packet(
     packet: &Packet,
 ) -> Result<()> {
     let mut peer = load_peer(tx, to, device)?;
-    peer.sent += 1;
-    tx.put(&peer)?;
-    let copy = Packet {
-        device: Some(device),
-        number: peer.sent,
-        pending: true,
-        ciphertext: None,
-        resends: 0,
-        ..packet.clone()
-    };
-    add_packet(tx, to, &copy)
+    append_packet(tx, &mut peer, packet.clone())?;
+    tx.put(&peer)
+}
+
+/// As [`address_packet`], for a peer that the caller holds and will store.
+pub(crate) fn append_packet(tx: &Tx<'_>, peer: &mut Peer, packet: Packet) -> Result<()> {
+    let (device, number) = (Some(peer.device), peer.link.next_number());
+    let next = Packet { device, number, pending: true, posted: None, ciphertext: None, ..packet };
+    add_packet(tx, &peer.address, &next)
 }
 
 pub(crate) fn tell_own_devices(tx: &Tx<'_>, note: OwnNote, message: Option<Row>) -> Result<()> {
@@ -61,27 +62,14 @@ pub(crate) fn tell_own_devices(tx: &Tx<'_>, note: OwnNote, message: Option<Row>)
     add_packet(tx, &identity.address, &Packet { message, ..Packet::new(tx, Payload::Own(note)) })
 }
 
-/// Sends `devices` those of `packets` that were meant for every device, unless they have them.
-pub(crate) fn copy_packets(
-    tx: &Tx<'_>,
-    contact: &Contact,
-    packets: &[Packet],
-    devices: &[DeviceId],
-) -> Result<()> {
-    for device in contact.other_devices(tx)?.into_iter().filter(|device| devices.contains(device)) {
-        let sent = packets_after(tx, &contact.address, device, 0)?;
-        let known: std::collections::HashSet<_> =
-            sent.iter().filter_map(|packet| packet.broadcast).collect();
-        for packet in
-            packets.iter().filter(|packet| packet.broadcast.is_some_and(|id| !known.contains(&id)))
-        {
-            address_packet(tx, &contact.address, device, packet)?;
-        }
-    }
-    Ok(())
+/// Something has changed that may let a contact's waiting packets through.
+pub(crate) fn retry_now(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
+    contact.retry_at = Time::default();
+    tx.hurry(Job::Post(contact.address.clone()))
 }
 
 pub(crate) fn forget_device(tx: &Tx<'_>, address: &Address, device: DeviceId) -> Result<()> {
     tx.delete::<Peer>(peer_key(address, device))?;
+    tx.take::<LinkWork>(peer_key(address, device))?;
     delete_packets(tx, address, Some(device))
 }

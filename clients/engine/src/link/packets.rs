@@ -1,13 +1,14 @@
-//! The table of packets. One is first for a contact; addressing makes a numbered copy per device.
+//! The table of packets. One is first for a contact; addressing makes a numbered copy per device,
+//! which is kept until that device acknowledges it.
 
 use restante_crypto::channel::Ciphertext;
 use restante_db::{Row, Table, rusqlite};
-use restante_protocol::{Address, Bytes, DeviceId, Time, limits};
+use restante_protocol::{Address, Bytes, DeviceId, MessageId, Time, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
-    identity::Contact,
+    identity::{Contact, Peer},
     jobs::Job,
     model::State,
     tx::{Record, Tx},
@@ -23,6 +24,9 @@ pub(crate) struct Packet {
     /// Its place among the packets to that device.
     pub(crate) number: u64,
     pub(crate) pending: bool,
+    /// When the relay stored it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) posted: Option<Time>,
     /// The message that it carries or copies.
     pub(crate) message: Option<Row>,
     /// Shared by the copies of a packet that is for all of a contact's devices.
@@ -31,22 +35,41 @@ pub(crate) struct Packet {
     /// Kept, so that a retry does not move the ratchet.
     pub(crate) ciphertext: Option<Ciphertext>,
     pub(crate) resends: u8,
+    /// What [`Payload::Copies`] is to hold. It is filled in as it is encrypted, so a message that is
+    /// deleted leaves nothing here.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) copies: Vec<CopyOf>,
+}
+
+/// Names a direct message that a device is to be sent again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CopyOf {
+    pub(crate) with: Address,
+    pub(crate) from: Address,
+    pub(crate) id: MessageId,
+    pub(crate) posted: Option<Time>,
 }
 
 impl Packet {
     /// For all of a contact's devices.
     pub(crate) fn new(tx: &Tx<'_>, payload: Payload) -> Self {
-        let broadcast = Some(Bytes::random(&mut tx.rng()));
+        Self { broadcast: Some(Bytes::random(&mut tx.rng())), ..Self::single(payload) }
+    }
+
+    /// For one device.
+    pub(crate) fn single(payload: Payload) -> Self {
         Self {
             row: 0,
             device: None,
             number: 0,
             pending: true,
+            posted: None,
             message: None,
-            broadcast,
+            broadcast: None,
             payload,
             ciphertext: None,
             resends: 0,
+            copies: Vec::new(),
         }
     }
 
@@ -79,11 +102,7 @@ pub(crate) fn load_packet(tx: &Tx<'_>, row: Row) -> Result<Option<Packet>> {
 pub(crate) fn take_unaddressed(tx: &Tx<'_>, to: &Address) -> Result<Vec<Packet>> {
     let clause = "WHERE contact = ? AND device IS NULL ORDER BY row";
     let packets = select_packets(tx, clause, [contact_tag(tx, to)])?;
-    // One by one, since a damaged row must stay to say which message it carried.
-    for packet in &packets {
-        tx.execute("DELETE FROM packets WHERE row = ?", [packet.row])?;
-    }
-    Ok(packets)
+    delete_rows(tx, &packets).map(|()| packets)
 }
 
 pub(crate) fn next_packet(tx: &Tx<'_>, to: &Address, device: DeviceId) -> Result<Option<Packet>> {
@@ -104,11 +123,14 @@ pub(crate) fn has_pending_packets(tx: &Tx<'_>, to: &Address) -> Result<bool> {
     Ok(tx.number(sql, [contact_tag(tx, to)])? > 0)
 }
 
-/// The devices whose copy of a message has yet to be posted.
-pub(crate) fn devices_awaiting(tx: &Tx<'_>, to: &Address, message: Row) -> Result<Vec<DeviceId>> {
-    let clause = "INDEXED BY packets_message WHERE message = ? AND contact = ? AND pending";
-    let packets = select_packets(tx, clause, (message, contact_tag(tx, to)))?;
-    Ok(packets.into_iter().filter_map(|packet| packet.device).collect())
+/// The copies of a message that have yet to be posted.
+pub(crate) fn pending_copies(tx: &Tx<'_>, to: &Address, message: Row) -> Result<Vec<Packet>> {
+    let clause = "INDEXED BY packets_message WHERE message = ? AND contact = ? AND pending AND device IS NOT NULL";
+    select_packets(tx, clause, (message, contact_tag(tx, to)))
+}
+
+pub(crate) fn mark_posted(tx: &Tx<'_>, packet: Packet) -> Result<()> {
+    save_packet(tx, &Packet { pending: false, posted: Some(tx.now), ciphertext: None, ..packet })
 }
 
 pub(crate) fn has_stored_copy(tx: &Tx<'_>, message: Row) -> Result<bool> {
@@ -123,32 +145,32 @@ pub(crate) fn partly_stored(tx: &Tx<'_>, to: &Address) -> Result<Vec<Row>> {
     tx.rows(sql, (State::Queued as u8, contact_tag(tx, to)), |row| Ok(row.get(0)?))
 }
 
-/// The packets to a device with a number above `after`, sent or not, in order.
-pub(crate) fn packets_after(
-    tx: &Tx<'_>,
-    to: &Address,
-    device: DeviceId,
-    after: u64,
-) -> Result<Vec<Packet>> {
-    let parameters =
-        (contact_tag(tx, to), device.as_ref(), i64::try_from(after).unwrap_or(i64::MAX));
-    select_packets(
-        tx,
-        "WHERE contact = ? AND device = ? AND number > ? ORDER BY number",
-        parameters,
-    )
+/// Removes and returns the packets to a device, posted or not, in order.
+pub(crate) fn take_packets(tx: &Tx<'_>, to: &Address, device: DeviceId) -> Result<Vec<Packet>> {
+    let clause = "WHERE contact = ? AND device = ? ORDER BY number";
+    let packets = select_packets(tx, clause, (contact_tag(tx, to), device.as_ref()))?;
+    delete_rows(tx, &packets).map(|()| packets)
 }
 
-/// The number of the last packet to a device that was made before `time`, or 0.
-pub(crate) fn last_packet_before(
-    tx: &Tx<'_>,
-    to: &Address,
-    device: DeviceId,
-    time: Time,
-) -> Result<u64> {
-    let sql = "SELECT ifnull(max(number), 0) FROM packets WHERE contact = ? AND device = ? AND created < ?";
-    let time = i64::try_from(time.millis()).unwrap_or(i64::MAX);
-    tx.number(sql, (contact_tag(tx, to), device.as_ref(), time))
+/// Deletes the packets that a device has acknowledged, and returns when the newest was queued.
+/// Those of a queued message stay, to show that a copy is stored.
+pub(crate) fn forget_acked(tx: &Tx<'_>, peer: &Peer) -> Result<Option<Time>> {
+    let sql = "DELETE FROM packets WHERE contact = ? AND device = ? AND number <= ? AND NOT pending AND NOT EXISTS \
+               (SELECT 1 FROM messages WHERE row = packets.message AND state = ?) RETURNING created";
+    let values = (
+        contact_tag(tx, &peer.address),
+        peer.device.as_ref(),
+        peer.link.acked,
+        State::Queued as u8,
+    );
+    Ok(tx.rows(sql, values, |row| Ok(Time::from_millis(row.get(0)?)))?.into_iter().max())
+}
+
+/// One by one, since a damaged row must stay to say which message it carried.
+fn delete_rows(tx: &Tx<'_>, packets: &[Packet]) -> Result<()> {
+    packets.iter().try_for_each(|packet| {
+        tx.execute("DELETE FROM packets WHERE row = ?", [packet.row]).map(drop)
+    })
 }
 
 /// Empties the packets that carry a message. They keep their numbers, so no gap appears.

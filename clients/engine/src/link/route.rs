@@ -5,15 +5,17 @@ use std::time::Duration;
 use restante_protocol::{
     Address, Time,
     capability::{DeliveryToken, SendAddress},
+    limits,
 };
 
 use super::{
     packets::{Packet, pending_packets},
-    probes::receipt_is_overdue,
+    timer::is_overdue,
 };
 use crate::{
     account::{OwnTokens, Settings, load_me},
     error::Result,
+    events::emit_unreadable,
     identity::{Contact, Peer, load_contact, load_peers},
     model::Route,
     tx::Tx,
@@ -100,6 +102,9 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
     };
     let first_contact = contact.tokens.is_none() && contact.former_pins.is_empty();
     if tx.single::<Settings>()?.lockdown && !contact.consent && !first_contact {
+        if any(&Payload::wants_ack)? {
+            report_held_back(tx, peer)?;
+        }
         return Ok(false);
     }
     let Some(tokens) = &contact.tokens else {
@@ -107,12 +112,14 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
     };
 
     let token_is_dead = tokens.expires <= tx.now || has_run_out(contact.dropped_since, tx.now);
-    if token_is_dead && receipt_is_overdue(tx, &contact.address, peer.device)? {
+    // A new epoch may be the only way for either side to learn a route.
+    if (peer.link.unanswered && head.number == 1) || (token_is_dead && is_overdue(tx, peer)) {
         return Ok(true);
     }
     any(&|payload| match payload {
-        Payload::Repair(request) => request.reset,
-        Payload::Letter(_) => token_is_dead,
+        Payload::Letter(_) | Payload::Copies(_) | Payload::Summary(_) | Payload::Skipped { .. } => {
+            token_is_dead
+        }
         // A recovered device has no other way to make itself known.
         Payload::Grant(_) => token_is_dead && !peer.knows_us,
         _ => false,
@@ -121,4 +128,13 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
 
 fn has_run_out(dropped_since: Option<Time>, now: Time) -> bool {
     dropped_since.is_some_and(|since| now.since(since) >= PATIENCE)
+}
+
+/// Once a day, says that messages may be missing until the user lets the two be named.
+fn report_held_back(tx: &Tx<'_>, peer: &Peer) -> Result<()> {
+    let today = format!("{} {}", peer.address, tx.now.periods(limits::DAY));
+    if tx.first_sight("held-back", today)? {
+        emit_unreadable(tx, "needs_identified_route", Some(&peer.address))?;
+    }
+    Ok(())
 }

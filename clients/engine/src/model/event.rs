@@ -3,7 +3,7 @@
 use restante_protocol::{Address, ConversationUri, MessageId};
 use serde::{Deserialize, Serialize};
 
-use super::message::{Message, Status};
+use super::message::{Chat, Message, Status};
 
 /// Something that happened, in the order that this device learned of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,16 @@ pub enum Event {
     Message(Message),
     /// A tick turned.
     Status(Status),
+    /// Messages are missing from a chat, or the count of a gap has changed. See [`Message::missing`].
+    #[non_exhaustive]
+    Gap {
+        /// The chat.
+        chat: Chat,
+        /// The gap's row in the history.
+        id: MessageId,
+        /// How many are missing now. At 0 the gap is filled, and its row has gone.
+        missing: u64,
+    },
     /// A contact or a fellow member has a new recovery key. See `IdentityChange`.
     #[non_exhaustive]
     IdentityChanged {

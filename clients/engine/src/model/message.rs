@@ -225,6 +225,10 @@ pub struct Message {
     /// Received, and not yet read on any device of the account.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unread: bool,
+    /// Set on a row that is no message but a gap: so many are missing here. Its text is empty, and
+    /// it goes away if they come after all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing: Option<u64>,
 }
 
 /// A file that came with a message.

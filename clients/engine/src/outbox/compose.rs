@@ -117,6 +117,7 @@ pub fn queue_message(
             state: State::Queued,
             reason: None,
             attempted: route == Route::Anonymous,
+            attested: None,
         }),
         unread: false,
         unverified: false,
@@ -125,6 +126,7 @@ pub fn queue_message(
         timer_uptime: None,
         group: None,
         quiet: false,
+        missing: None,
     };
     uploads.extend(overflow);
     start_timer(tx, &mut message);

@@ -3,7 +3,10 @@
 //! Each device has one packet in flight, so packets arrive in order and the ratchet never runs far
 //! ahead of what the relay has stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use restante_crypto::enclosure::{End, Numbered, Path, Stationery};
 use restante_db::Row;
@@ -17,15 +20,17 @@ use restante_protocol::{
 
 use crate::{
     account::{load_keyring, load_me},
+    catch_up::fill_copies,
     error::{Error, ErrorCode, Result},
-    history::{abandon_outbox, advance_ticks, has_queued, load_message, note_route},
-    identity::{Contact, Peer, load_contact, load_peer, own_identity},
+    history::{abandon_outbox, advance_ticks, find_message, has_queued, load_message, note_route},
+    identity::{Contact, Peer, load_contact, load_peers, own_identity},
     jobs::Setback,
     link::{
-        Packet, PostRoute, address_packet, await_receipt, choose_route, devices_awaiting,
-        has_pending_packets, load_packet, next_packet, partly_stored, save_packet, stop_probing,
-        take_unaddressed,
+        LinkWork, Packet, PostRoute, append_packet, await_ack, choose_route, has_pending_packets,
+        link_work_due, load_packet, mark_posted, next_packet, partly_stored, pending_copies,
+        save_packet, take_unaddressed,
     },
+    link_state::Header,
     model::{Route, Standing, State},
     tx::Tx,
     wire::{CallNote, Payload},
@@ -54,6 +59,8 @@ pub struct PostProgress {
     throttled: bool,
     /// Those of the stalled devices that are neither full nor out of reach, and so are waited for.
     delayed: BTreeSet<DeviceId>,
+    /// The messages that a device was skipped for, and the devices that were asked to pass them on.
+    handed_over: (Vec<Row>, Vec<DeviceId>),
 }
 
 /// One request of a round.
@@ -90,13 +97,17 @@ impl PostProgress {
 
 pub(crate) fn post_due(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>> {
     let contact = load_contact(tx, address)?;
-    if contact.changed.is_some() || !has_pending_packets(tx, address)? {
+    if contact.changed.is_some() {
         return Ok(contact.due);
+    }
+    let upkeep = contact.due.into_iter().chain(link_work_due(tx, address)?).min();
+    if !has_pending_packets(tx, address)? {
+        return Ok(upkeep);
     }
     let is_awaited =
         contact.retry_at == Time::default() || has_queued(tx, &address.clone().into())?;
     let due = if is_awaited { Time::default() } else { contact.retry_at };
-    Ok(contact.due.into_iter().chain([due]).min())
+    Ok(upkeep.into_iter().chain([due]).min())
 }
 
 /// Encrypts the next packet of each device that can take one, and encloses it for its route.
@@ -109,17 +120,19 @@ pub fn next_round(
     let Some(identity) = contact.identity.as_ref().filter(|_| contact.changed.is_none()) else {
         return Ok(None);
     };
-    let devices = contact.other_devices(tx)?;
-    for packet in take_unaddressed(tx, address)? {
-        devices.iter().try_for_each(|device| address_packet(tx, address, *device, &packet))?;
-    }
+    let (mut peers, unaddressed) = (load_peers(tx, &contact)?, take_unaddressed(tx, address)?);
     let mut attempts = Vec::new();
-    for device in devices {
-        attempts.extend(next_attempt(tx, &contact, device, progress)?);
+    for peer in &mut peers {
+        unaddressed.iter().try_for_each(|packet| append_packet(tx, peer, packet.clone()))?;
+        let attempt = next_attempt(tx, &contact, peer, progress)?;
+        if attempt.is_some() || !unaddressed.is_empty() {
+            tx.put(&*peer)?;
+        }
+        attempts.extend(attempt);
     }
     if attempts.is_empty() {
-        for row in partly_stored(tx, address)? {
-            confirm_if_stored(tx, address, row, progress)?;
+        if hand_over(tx, address, &mut peers, progress)? {
+            return next_round(tx, address, progress);
         }
         if !progress.stalled.is_empty() {
             // The longer their token has been dead, the longer it is left alone.
@@ -134,30 +147,81 @@ pub fn next_round(
     Ok(Some(Round { posts, attempts }))
 }
 
+/// Settles the messages that wait only for devices which are full or out of reach. They get tick 1 once
+/// a device that has them has been asked to pass them on. Returns whether it has queued that request.
+fn hand_over(
+    tx: &Tx<'_>,
+    to: &Address,
+    peers: &mut [Peer],
+    progress: &mut PostProgress,
+) -> Result<bool> {
+    let (mut skipped, mut since) = (Vec::new(), Time::from_millis(u64::MAX));
+    for row in partly_stored(tx, to)? {
+        let waiting: Vec<_> =
+            pending_copies(tx, to, row)?.into_iter().filter_map(|packet| packet.device).collect();
+        let (rows, devices) = &progress.handed_over;
+        let is_handed_over =
+            rows.contains(&row) && devices.iter().any(|device| !progress.stalled.contains(device));
+        let Some(mut message) = load_message(tx, row)? else { continue };
+        if waiting.is_empty() || is_handed_over {
+            advance_ticks(tx, &mut message, State::DeliveredRecipientRelay)?;
+        } else if !rows.contains(&row)
+            && !waiting.iter().any(|device| progress.delayed.contains(device))
+        {
+            skipped.push(row);
+            since = since.min(message.sent_at - Duration::from_millis(1));
+        }
+    }
+    let mut reached = Vec::new();
+    for peer in peers
+        .iter_mut()
+        .filter(|peer| !skipped.is_empty() && !progress.stalled.contains(&peer.device))
+    {
+        append_packet(tx, peer, Packet::single(Payload::Skipped { since }))?;
+        tx.put(&*peer)?;
+        reached.push(peer.device);
+    }
+    if reached.is_empty() {
+        return Ok(false);
+    }
+    progress.handed_over.0.extend(skipped);
+    progress.handed_over.1 = reached;
+    Ok(true)
+}
+
+/// The caller stores `peer`.
 fn next_attempt(
     tx: &Tx<'_>,
     contact: &Contact,
-    device: DeviceId,
+    peer: &mut Peer,
     progress: &mut PostProgress,
 ) -> Result<Option<Attempt>> {
+    let device = peer.device;
     let Some(mut packet) = next_packet(tx, &contact.address, device)? else { return Ok(None) };
-    let mut peer = load_peer(tx, &contact.address, device)?;
-    let route = choose_route(tx, contact, &peer, &packet, progress.dropped.get(&device).copied())?;
+    let route = choose_route(tx, contact, peer, &packet, progress.dropped.get(&device).copied())?;
     let is_ready = !progress.stalled.contains(&device) && !peer.lacks_keys();
     let Some(way) = route.filter(|_| is_ready) else {
         progress.stalled.insert(device);
         return Ok(None);
     };
-    let body = enclose(tx, contact, &mut peer, &mut packet, &way)?;
+    let body = enclose(tx, contact, peer, &mut packet, &way)?;
+    await_ack(tx, peer, &packet);
     let (id, wake) = match &packet.payload {
         Payload::Letter(letter) => (letter.id, true),
         other => (
             MessageId::random(&mut tx.rng()),
-            matches!(other, Payload::Call(CallNote::Invite { .. })),
+            matches!(other, Payload::Call(CallNote::Invite { .. }) | Payload::Copies(_)),
         ),
     };
     if let (Payload::Letter(_), Some(message)) = (&packet.payload, packet.message) {
         note_route(tx, message, way.route())?;
+    }
+    let me = load_me(tx)?.address;
+    for of in
+        packet.copies.iter().filter(|_| contact.address != me && way.route() != Route::Anonymous)
+    {
+        let message = find_message(tx, &of.with.clone().into(), &me, of.id)?;
+        message.map_or(Ok(()), |message| note_route(tx, message.row, way.route()))?;
     }
     Ok(Some(Attempt { device, packet: packet.row, way, body, id, wake }))
 }
@@ -172,19 +236,29 @@ fn enclose(
     let ciphertext = match packet.ciphertext.clone() {
         Some(kept) => kept,
         None => {
-            let fresh = peer.channel.encrypt(&cbor::encode(&packet.payload))?;
+            let plaintext = match &packet.payload {
+                Payload::Copies(_) => cbor::encode(&fill_copies(tx, peer, &packet.copies)?),
+                payload => cbor::encode(payload),
+            };
+            let fresh = peer.channel.encrypt(&plaintext)?;
             packet.ciphertext = Some(fresh.clone());
             save_packet(tx, packet)?;
             fresh
         }
     };
-    let (me, content) = (load_me(tx)?, Numbered { number: packet.number, ciphertext });
+    let Header { epoch, number, ack } = peer.link.header(packet.number);
+    let list =
+        contact.identity.as_ref().map(|identity| (identity.list.generation, identity.list.version));
+    let (me, content) = (load_me(tx)?, Numbered { number, ciphertext, epoch, ack, list });
     let from = End { address: &me.address, device: me.device };
     let path = Path { from, to: End { address: &peer.address, device: peer.device } };
-    let body = if matches!(way, PostRoute::Anonymous(_)) && peer.pairs.can_wrap(tx.now) {
+    // A hello is for a device that may have lost the pair secret, or all knowledge of this one.
+    let is_hello = matches!(packet.payload, Payload::Hello {});
+    let body = if matches!(way, PostRoute::Anonymous(_)) && !is_hello && peer.pairs.can_wrap(tx.now)
+    {
         peer.pairs.wrap(path, &content, &mut tx.rng())?
     } else {
-        let identity = (!peer.knows_us).then(|| own_identity(tx)).transpose()?;
+        let identity = (is_hello || !peer.knows_us).then(|| own_identity(tx)).transpose()?;
         let link =
             load_keyring(tx)?.link_for(&peer.address).filter(|_| contact.is_trusted_with_routes());
         let stationery = Stationery {
@@ -195,7 +269,7 @@ fn enclose(
         };
         peer.pairs.seal(path, &stationery, &content, tx.now, &mut tx.rng())?
     };
-    tx.put(&*peer).map(|()| body)
+    Ok(body)
 }
 
 /// Copies that name the recipient share a request. Each mailbox gets its own.
@@ -283,11 +357,7 @@ fn record_post(
         if posted.stored && (route == Route::Anonymous || posted.devices.contains(&attempt.device))
         {
             progress.dropped.remove(&attempt.device);
-            match (route, mark_stored(tx, address, attempt.packet, progress)?) {
-                (Route::Anonymous, true) => await_receipt(tx, address, attempt.device, attempt.id)?,
-                (Route::Identified, _) => stop_probing(tx, address, attempt.device)?,
-                _ => {}
-            }
+            mark_stored(tx, address, attempt.packet)?;
         } else if posted.stored {
             // The token is good, and this device's inbox is full.
             progress.stalled.insert(attempt.device);
@@ -306,33 +376,29 @@ fn record_post(
     Ok(!posted.stored && (first_drop || tx.now.since(contact.checked) >= limits::MINUTE))
 }
 
-/// Returns whether the packet was a message.
-fn mark_stored(tx: &Tx<'_>, address: &Address, row: Row, progress: &PostProgress) -> Result<bool> {
-    // A repair may have cleared the ciphertext meanwhile, and then the packet must go again.
+/// A message gets tick 1 with its last copy.
+fn mark_stored(tx: &Tx<'_>, to: &Address, row: Row) -> Result<()> {
+    // It is gone if a new epoch has begun meanwhile, and has no ciphertext if it has been withdrawn.
     let Some(packet) = load_packet(tx, row)?.filter(|packet| packet.ciphertext.is_some()) else {
-        return Ok(false);
+        return Ok(());
     };
     let message = packet.message.filter(|_| matches!(packet.payload, Payload::Letter(_)));
-    save_packet(tx, &Packet { pending: false, ciphertext: None, ..packet })?;
-    message.map_or(Ok(()), |row| confirm_if_stored(tx, address, row, progress))?;
-    Ok(message.is_some())
-}
-
-/// Gives tick 1 to a message of which a copy is stored, unless another has yet to be. A device that
-/// is full or out of reach does not withhold it.
-fn confirm_if_stored(tx: &Tx<'_>, to: &Address, row: Row, progress: &PostProgress) -> Result<()> {
-    let is_awaited =
-        |device| !progress.stalled.contains(device) || progress.delayed.contains(device);
-    if devices_awaiting(tx, to, row)?.iter().any(is_awaited) {
-        return Ok(());
+    mark_posted(tx, packet)?;
+    if let Some(row) = message
+        && pending_copies(tx, to, row)?.is_empty()
+        && let Some(mut message) = load_message(tx, row)?
+    {
+        advance_ticks(tx, &mut message, State::DeliveredRecipientRelay)?;
     }
-    let Some(mut message) = load_message(tx, row)? else { return Ok(()) };
-    advance_ticks(tx, &mut message, State::DeliveredRecipientRelay)
+    Ok(())
 }
 
 pub fn give_up_on(tx: &Tx<'_>, address: &Address, reason: &str) -> Result<()> {
     abandon_outbox(tx, address, reason)?;
     let mut contact = load_contact(tx, address)?;
+    for work in tx.within::<LinkWork>(address)? {
+        tx.delete::<LinkWork>(work.key())?;
+    }
     if contact.pin.is_none() && contact.standing != Standing::Blocked {
         return tx.take::<Contact>(address).map(drop);
     }

@@ -6,15 +6,16 @@ use restante_protocol::Time;
 use super::schedule::schedule_all;
 use crate::{
     account::{Envelopes, Prekeys, Settings},
+    catch_up::break_all_links,
     contacts::Mailbox,
     error::Result,
     events::emit_unreadable,
+    groups::check_all_groups,
     history::{Uploads, end_uploads, fail_message, load_message, load_uploads, queued_messages},
     identity::{Contact, Peer},
     link::withdraw_packets,
     model::State,
     outbox::dispatch_message,
-    repair::repair_everything,
     tx::{Record, Tx},
 };
 
@@ -41,7 +42,10 @@ pub(crate) fn clear_damage(tx: &Tx<'_>) -> Result<bool> {
         match (damage.table, kind.as_deref()) {
             (Table::Messages, _) => forget_message(tx, damage.row)?,
             (Table::Packets, _) => message.map_or(Ok(()), |row| send_again(tx, row))?,
-            (Table::Deferred, _) | (_, Some(Mailbox::KIND | Peer::KIND)) => repair_everything(tx)?,
+            (Table::Deferred, _) | (_, Some(Mailbox::KIND | Peer::KIND)) => {
+                break_all_links(tx)?;
+                check_all_groups(tx)?;
+            }
             (_, Some(Uploads::KIND)) => fail_orphaned_uploads(tx)?,
             (_, Some(Envelopes::KIND)) => {
                 tx.update(|keys: &mut Prekeys| keys.rotated = Time::default())?

@@ -1,26 +1,30 @@
 //! Bringing a store of an earlier format up to date. The tables have been changed by then, in the
 //! same transaction. The types here are those of format 1, and never change.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use restante_db::Row;
 use restante_protocol::{
-    Address, ConversationUri, MessageId, Time,
+    Address, Bytes, ConversationUri, DeviceId, MessageId, Time,
     ack::{Ack, AckState},
     api::conversation::News,
-    limits,
+    cbor, limits,
 };
 use serde::{Deserialize, Serialize};
 
 use super::schedule::schedule_all;
 use crate::{
+    account::{Joined, RecordState},
     contacts::Mailbox,
     deferred::{Wait, defer},
     error::Result,
-    groups::KeyTransfer,
-    history::{OwedReceipt, index_message, load_message, save_message},
-    ingest::{Arrival, Hold, Input, Waiting},
-    model::{Chat, State},
+    groups::{DRAFTS, KeyTransfer, begin_after, group_uris},
+    history::{OwedReceipt, index_message, load_message, query_messages, save_message},
+    identity::{Awaited, Peer, load_peer, note_crowd, peer_key},
+    ingest::{Arrival, Input, Waiting},
+    link::owe_work,
+    link_state::Link,
+    model::{Chat, Query, State},
     policy::PolicyMirror,
     tx::{Record, Tx},
     wire::SharedPolicy,
@@ -30,8 +34,52 @@ use crate::{
 struct HeldV1 {
     arrival: Arrival,
     from: Address,
-    wait: Hold,
+    wait: HoldV1,
     since: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+enum HoldV1 {
+    Turn(u64),
+    Lookup,
+    Trust,
+}
+
+/// The fields that have given way to a [`Link`].
+#[derive(Serialize, Deserialize)]
+struct PeerV1 {
+    address: Address,
+    device: DeviceId,
+    sent: u64,
+    highest: u64,
+    missing: BTreeSet<u64>,
+    repair: RepairV1,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RepairV1 {
+    wanted: Option<RepairNeedV1>,
+    asked: Option<(Bytes<8>, RepairNeedV1)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RepairNeedV1 {}
+
+#[derive(Serialize, Deserialize)]
+struct AwaitedV1 {
+    address: Address,
+    device: DeviceId,
+    message: MessageId,
+    since: Time,
+    probe: Time,
+}
+
+/// Without `give` it was a request, which the message that waits makes again.
+#[derive(Serialize, Deserialize)]
+struct KeyErrandV1 {
+    uri: ConversationUri,
+    sequence: u64,
+    give: Option<(Row, Address, DeviceId)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -52,6 +100,18 @@ struct EarlyV1 {
     until: Time,
 }
 
+impl Record for PeerV1 {
+    const KIND: &'static str = "peer";
+}
+
+impl Record for AwaitedV1 {
+    const KIND: &'static str = "awaited";
+}
+
+impl Record for KeyErrandV1 {
+    const KIND: &'static str = "group-errand";
+}
+
 impl Record for HeldV1 {
     const KIND: &'static str = "held";
 }
@@ -68,11 +128,19 @@ pub(crate) fn migrate(tx: &Tx<'_>, from: u32) -> Result<()> {
     if from < 2 {
         tx.set_earliest(Time::from_millis(tx.number("SELECT max(stored_at) FROM messages", [])?))?;
         // These kinds had the time at which they needed attention where an expiry is now.
-        let kinds = "'contact', 'group', 'mailbox', 'recovery-record', 'awaited'";
+        let kinds = "'contact', 'group', 'mailbox', 'recovery-record'";
         tx.execute(&format!("UPDATE records SET expires = NULL WHERE kind IN ({kinds})"), [])?;
         add_scope::<Mailbox>(tx)?;
         add_scope::<OwedReceipt>(tx)?;
+        for KeyErrandV1 { uri, sequence, give } in
+            tx.all::<KeyErrandV1>()?.into_iter().filter(|it| it.give.is_none())
+        {
+            tx.delete::<KeyErrandV1>(cbor::encode(&(uri, sequence, give)))?;
+        }
         add_scope::<KeyTransfer>(tx)?;
+        derive_links(tx)?;
+        derive_positions(tx)?;
+        note_crowd(tx)?;
         tx.put(&PolicyMirror(tx.single::<SharedPolicy>()?.policy))?;
         move_to_deferred(tx)?;
         derive_from_messages(tx)?;
@@ -89,23 +157,62 @@ fn take_all<R: Record>(tx: &Tx<'_>) -> Result<Vec<R>> {
     tx.execute("DELETE FROM records WHERE kind = ?", [R::KIND]).map(|_| records)
 }
 
+/// Each link goes on in epoch 0. One that was under repair starts afresh.
+fn derive_links(tx: &Tx<'_>) -> Result<()> {
+    for PeerV1 { address, device, sent, highest, missing, repair } in tx.all()? {
+        let is_broken = !missing.is_empty() || repair.wanted.is_some() || repair.asked.is_some();
+        let link =
+            Link { sent, received: highest, broken: is_broken.then_some(0), ..Link::default() };
+        // It has had all packets but those that are still kept.
+        let acked_until = tx.now - limits::RETENTION;
+        tx.put(&Peer { link, acked_until, ..load_peer(tx, &address, device)? })?;
+        if is_broken {
+            owe_work(tx, &address, device, |_| {})?;
+        }
+    }
+    for AwaitedV1 { address, device, message, since, probe } in take_all(tx)? {
+        tx.amend(peer_key(&address, device), |peer: &mut Peer| {
+            peer.awaited = Some(Awaited { number: peer.link.sent, since, message: Some(message) });
+            peer.check_at = Some(probe);
+        })?;
+    }
+    Ok(())
+}
+
+/// The device is owed nothing from before its first message, and in a group only what follows its last.
+fn derive_positions(tx: &Tx<'_>) -> Result<()> {
+    let first =
+        tx.value("SELECT min(stored_at) FROM messages", [])?.map_or(tx.now, Time::from_millis);
+    tx.put(&Joined(first))?;
+    for uri in group_uris(tx)? {
+        let mut messages = query_messages(
+            tx,
+            &Query { limit: Some(DRAFTS + 1), ..Query::chat(uri.clone()) },
+            false,
+        )?;
+        messages.retain(|message| message.sequence().is_some());
+        begin_after(tx, &uri, messages.last().map_or(0, |last| last.counter))?;
+    }
+    // So that the devices can read it.
+    tx.update(RecordState::change_now)
+}
+
 /// Group mail is tried again at the next sync, which finds out what each waits for.
 fn move_to_deferred(tx: &Tx<'_>) -> Result<()> {
     for HeldV1 { arrival, from, wait, since } in take_all(tx)? {
-        let (wait, number) = match wait {
-            Hold::Turn(number) => (Wait::Packet(&from), Some(number)),
-            Hold::Lookup => (Wait::Lookup(&from), None),
-            Hold::Room => (Wait::Room(&from), None),
-            Hold::Trust => (Wait::Trust(&from), None),
+        let (wait, turn) = match wait {
+            HoldV1::Turn(number) => (Wait::Packet(&from), Some((0, number))),
+            HoldV1::Lookup => (Wait::Lookup(&from), None),
+            HoldV1::Trust => (Wait::Trust(&from), None),
         };
         // It may have been freed, and not yet tried again.
-        let due = number.is_none().then_some(tx.now);
+        let due = turn.is_none().then_some(tx.now);
         defer(
             tx,
             None,
             &wait,
             due,
-            &Waiting { number, ..Waiting::new(Input::Packet(arrival), since) },
+            &Waiting { turn, ..Waiting::new(Input::Packet(arrival), since) },
         )?;
     }
     for GroupWaitingV1 { uri, news, since, reported } in take_all(tx)? {
@@ -152,7 +259,6 @@ mod tests {
     use crate::{
         fixture::{Fixture, address},
         history::{StoredMessage, cancel_message, list_messages, sent_message},
-        model::Query,
     };
 
     #[test]

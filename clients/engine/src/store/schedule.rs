@@ -4,21 +4,23 @@ use restante_protocol::Time;
 
 use crate::{
     account::{
-        Keyring, RecordState, load_me, mailbox_tokens_due, prekeys_due, relay_has_login,
-        tokens_due, wake_update,
+        Keyring, load_me, mailbox_tokens_due, prekeys_due, relay_has_login, tokens_due, wake_update,
     },
     contacts::{DeadSeed, Mailbox, closing_due, link_update, mailbox_due},
     deferred::{Wait, WaitKind, count_waiting, next_deferred_due, wake_all},
+    devices::{OldCopy, is_old_copy, record_due},
     error::Result,
-    groups::{Group, KeyTransfer, group_post_due, key_transfers},
+    groups::{
+        Group, KeyTransfer, WantedKey, backlog_due, group_post_due, key_requests_due,
+        key_transfers, listing_due, note_backlog_failing,
+    },
     history::{
         FileCopy, OwedReceipt, StoredMessage, Uploads, copy_due, incomplete_messages,
         owes_receipts, queued_messages,
     },
-    identity::{Contact, load_contact},
+    identity::{Contact, Peer, load_contact, peer_key},
     ingest::{Unreleased, missing_text},
     jobs::{Job, JobClass, Setback, back_off, reset_backoff, set_due},
-    link::{AwaitedReceipt, probe_due},
     model::GroupStanding,
     outbox::{end_stall, note_stall, post_due, upload_job},
     tx::{Record, Tx},
@@ -28,6 +30,7 @@ use crate::{
 fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
     let now = |wanted: bool| wanted.then(Time::default);
     Ok(match job {
+        Job::RenewOldCopy => now(is_old_copy(tx)?),
         Job::PublishTokens => Some(tokens_due(tx)?),
         Job::PrepareRoutes(address) => {
             let contact = load_contact(tx, address)?;
@@ -41,6 +44,9 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
             let group = tx.get::<Group>(uri.to_string())?;
             now(group.is_some_and(|group| group.stale && group.standing() != GroupStanding::Halted))
         }
+        Job::FetchBacklog(uri) => backlog_due(tx, uri)?,
+        Job::ListGroups => listing_due(tx)?,
+        Job::RequestKeys(uri) => key_requests_due(tx, uri)?,
         Job::FetchText { message, .. } => now(missing_text(tx, *message)?.is_some()),
         Job::RetryDeferred => next_deferred_due(tx)?,
         Job::Release => now(tx.count::<Unreleased>()? > 0),
@@ -49,7 +55,9 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
             now(owes_receipts(tx, &uri.clone().into(), author)?)
         }
         Job::TransferKeys(uri, relay) => now(!key_transfers(tx, uri, relay)?.is_empty()),
-        Job::Probe(address, device) => probe_due(tx, address, *device)?,
+        Job::CheckLink(address, device) => {
+            tx.get::<Peer>(peer_key(address, *device))?.and_then(|peer| peer.check_at)
+        }
         Job::CloseMailboxes => closing_due(tx)?,
         Job::CloseMailboxesOf(device) => now(tx.get::<DeadSeed>(device)?.is_some()),
         Job::PublishPrekeys => Some(prekeys_due(tx)?),
@@ -58,7 +66,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
             let update = wake_update(tx)?;
             now(update.inbox.is_some() || update.mailboxes.is_some())
         }
-        Job::SaveRecoveryRecord => tx.single::<RecordState>()?.due,
+        Job::SaveRecoveryRecord => record_due(tx)?,
         Job::AskAboutLogin => now(relay_has_login(tx)?.is_none()),
         Job::DiscardCopy(name) => copy_due(tx, *name)?,
     })
@@ -84,7 +92,8 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<Contact>,
         jobs_of::<Mailbox>,
         jobs_of::<DeadSeed>,
-        jobs_of::<AwaitedReceipt>,
+        jobs_of::<OldCopy>,
+        jobs_of::<WantedKey>,
         jobs_of::<OwedReceipt>,
         jobs_of::<Uploads>,
         jobs_of::<FileCopy>,
@@ -93,6 +102,9 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
     ];
     kinds.iter().try_for_each(|jobs| jobs(tx))?;
     [Job::RetryDeferred, Job::Release].into_iter().for_each(|job| tx.touch(job));
+    for Peer { address, device, .. } in tx.all::<Peer>()? {
+        tx.touch(Job::CheckLink(address, device));
+    }
     for StoredMessage { row, from, .. } in incomplete_messages(tx)? {
         tx.touch(Job::FetchText { message: row, from });
     }
@@ -122,5 +134,8 @@ pub fn finish_job(tx: &Tx<'_>, job: &Job) -> Result<bool> {
 pub fn delay_job(tx: &Tx<'_>, job: &Job, setback: Setback, drained: Option<Time>) -> Result<()> {
     back_off(tx, job, setback, &load_me(tx)?.relay.domain)?;
     tx.touch(job.clone());
+    if let Job::FetchBacklog(uri) = job {
+        note_backlog_failing(tx, uri)?;
+    }
     note_stall(tx, job, drained)
 }

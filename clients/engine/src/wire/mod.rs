@@ -1,18 +1,20 @@
 //! What devices say to each other inside Olm. A relay never sees any of it.
 
 mod content;
+mod copies;
 mod own;
 mod receipt;
 
 use restante_crypto::media::FileCipher;
 use restante_protocol::{
-    Bytes, DeviceId, MessageId, Secret, Time,
+    MessageId, Secret, Time,
     capability::{DeliveryToken, DownloadKey, LinkToken, PresenceToken, RoomKey, SendAddress},
     identity::Identity,
 };
 use serde::{Deserialize, Serialize};
 
 pub(crate) use content::{display_name, media_types};
+pub(crate) use copies::{Held, MessageCopy, OwnView, Summary, message_tag};
 pub(crate) use own::{
     ArchiveKey, ChatState, OwnNote, Remembered, SharedContact, SharedGroup, SharedPolicy, Timer,
 };
@@ -30,38 +32,40 @@ pub(crate) enum Payload {
     /// The sender's devices have changed.
     Identity {
         identity: Identity,
-        added: Vec<DeviceId>,
-        /// The last packet from this recipient that came before the change. Later ones missed `added`.
-        seen: u64,
     },
-    Repair(RepairRequest),
-    /// Follows the answer to a repair. What is still missing up to `through` is gone.
-    Resent {
-        /// The request that it answers.
-        id: Bytes<8>,
-        through: u64,
+    /// Begins an epoch, or asks for an ack. What protocol 1 said about repairs is read as this.
+    #[serde(alias = "repair", alias = "resent")]
+    Hello {},
+    Summary(Summary),
+    /// Asks for a summary, since the sender may have messages written after `since` that are lacking.
+    Offer {
+        since: Time,
     },
+    /// Messages written after `since` could not be stored for one of the recipient's other devices.
+    Skipped {
+        since: Time,
+    },
+    Copies(Vec<MessageCopy>),
     Timer(Timer),
     Call(CallNote),
     /// Only from another device of the same account.
     Own(OwnNote),
-    /// Holds the number of a message that was withdrawn.
+    /// Carries an ack alone, or holds the number of a message that was withdrawn.
     Void,
 }
 
-/// Asks for every packet after `after` again.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct RepairRequest {
-    /// Random, so that a request that is itself sent again is answered once.
-    pub(crate) id: Bytes<8>,
-    pub(crate) after: u64,
-    /// The highest number seen, which tells a restored sender where to go on.
-    pub(crate) seen: u64,
-    /// The sessions are broken: this comes on a new one, and the routes start afresh.
-    pub(crate) reset: bool,
-    /// Packets made before this are not wanted. After a block their numbers are not known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) since: Option<Time>,
+impl Payload {
+    /// Whether it must be acknowledged, and no receipt will do that.
+    pub(crate) fn wants_ack(&self) -> bool {
+        matches!(
+            self,
+            Self::Hello {}
+                | Self::Summary(_)
+                | Self::Offer { .. }
+                | Self::Skipped { .. }
+                | Self::Copies(_)
+        )
+    }
 }
 
 /// A message on its way.

@@ -1,7 +1,7 @@
 //! What the devices of one account tell each other, and what its recovery record holds.
 
 use restante_protocol::{
-    Address, Bytes, ConversationUri, DeviceId, MessageId, PublicKey, Secret,
+    Address, Bytes, ConversationUri, DeviceId, MessageId, PublicKey, Secret, Time,
     capability::{LinkToken, SendAddress},
     identity::{Identity, ListVersion},
 };
@@ -47,6 +47,8 @@ pub(crate) struct Remembered {
     pub(crate) link: Option<LinkToken>,
     #[serde(rename = "t")]
     pub(crate) tokens: Option<Tokens>,
+    #[serde(rename = "u", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unblocked: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +68,9 @@ pub(crate) struct SharedGroup {
     pub(crate) preferences: GroupPreferences,
     /// The higher wins.
     pub(crate) version: (u64, Bytes<4>),
+    /// For a device that has just joined the account: the sequence after which its messages begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) position: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -4,7 +4,10 @@ use restante_engine::{
     account::{self, Listener, WakeUpdate},
     contacts, devices,
 };
-use restante_protocol::{Code, api::lookup::Describe};
+use restante_protocol::{
+    Code,
+    api::{account::FetchRecord, lookup::Describe},
+};
 
 use crate::{Result, client::Core};
 
@@ -52,6 +55,12 @@ impl Core {
         let (changes, call) = self.store.read(devices::seal_recovery_record)?;
         self.signed(&call).await?;
         self.store.write_unsynced(|tx| devices::note_record_saved(tx, changes))
+    }
+
+    pub(crate) async fn renew_old_copy(&self) -> Result<()> {
+        self.close_unknown_mailboxes().await?;
+        let record = self.signed(&FetchRecord {}).await?.record;
+        self.store.write(|tx| devices::renew_old_copy(tx, record.as_ref()))
     }
 
     pub(crate) async fn ask_about_login(&self) -> Result<()> {

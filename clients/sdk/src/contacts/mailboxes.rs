@@ -4,7 +4,8 @@ use restante_crypto::{blind::Blinding, recovery::MailboxSeed};
 use restante_engine::{
     account,
     contacts::{self, DeadSeed, LinkUpdate},
-    identity, repair,
+    devices, identity,
+    jobs::Job,
 };
 use restante_protocol::{
     Address, Code, DeviceId, Problem,
@@ -56,7 +57,8 @@ impl Core {
                 Ok(_) => return self.store.write(|tx| contacts::open_mailbox(tx, &call.drain_key)),
                 Err(error) if error.is(Code::Conflict) => {
                     self.store.write(|tx| contacts::note_mailbox_taken(tx, &call.drain_key))?;
-                    self.recover_from_rollback().await?;
+                    self.store.write(devices::note_old_copy)?;
+                    self.run_job(&Job::RenewOldCopy).await?;
                 }
                 Err(error) if error.is(Code::InvalidToken) => {
                     self.store.write(|tx| contacts::note_token_refused(tx, &call.drain_key))?;
@@ -87,13 +89,12 @@ impl Core {
         self.store.write_unsynced(|tx| account::add_mailbox_tokens(tx, &batch, tokens))
     }
 
-    /// A later copy of this store made mailboxes that this one does not know. Closing them sends
-    /// their contacts to the sealed route, and a repair brings what was in them.
-    pub(crate) async fn recover_from_rollback(&self) -> Result<()> {
-        tracing::warn!("this store is an old copy; its sessions are being repaired");
+    /// A later copy of this store may have made mailboxes that this one does not know. Closing them
+    /// sends their contacts to the sealed route, and a new epoch brings what was in them.
+    pub(crate) async fn close_unknown_mailboxes(&self) -> Result<()> {
         let (unmade, keyring) =
             self.store.read(|tx| Ok((account::unmade_indexes(tx)?, account::load_keyring(tx)?)))?;
-        self.store.write(repair::repair_everything)?;
+
         for (epoch, first) in unmade {
             let next = self.close_from(&keyring.mailbox_seed, epoch, first).await?;
             self.store.write(|tx| account::skip_mailboxes(tx, epoch, next))?;

@@ -1,14 +1,10 @@
-//! The jobs that send to a group: its upkeep and drafts, receipts, and keys.
+//! The jobs that send to a group: its upkeep and its drafts.
 
 use restante_engine::{
-    groups::{self, Group, KeyTransfer, NextPost, Posting, ReceiptNote},
-    history,
+    groups::{self, Group, NextPost, Posting},
     jobs::{Job, Setback},
 };
-use restante_protocol::{
-    Address, Code, ConversationUri, Domain, Problem, api::conversation::PostNote,
-    conversation::Change,
-};
+use restante_protocol::{Code, ConversationUri, Problem, conversation::Change};
 
 use crate::{GroupStanding, Result, client::Core, jobs::JobResult};
 
@@ -129,54 +125,5 @@ impl Core {
             NextPost::Encrypt { .. } => {}
         }
         self.store.write(|tx| groups::encrypt_draft(tx, &group))
-    }
-
-    pub(crate) async fn acknowledge_in_group(
-        &self,
-        uri: &ConversationUri,
-        author: &Address,
-    ) -> Result<()> {
-        let notes = self.store.read(|tx| groups::receipt_notes(tx, uri, author))?;
-        // Tick 2 says that the message would outlast a power cut.
-        self.store.fsync()?;
-        for ReceiptNote { note, settles } in notes {
-            self.post_note(uri, note, &author.domain()).await?;
-            self.store.write_unsynced(|tx| history::settle_receipts(tx, &settles))?;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn transfer_keys(&self, uri: &ConversationUri, relay: &Domain) -> Result<()> {
-        let transfers = self.store.read(|tx| groups::key_transfers(tx, uri, relay))?;
-        if transfers.iter().any(KeyTransfer::is_answer) {
-            let group = self.sync_group(uri).await?;
-            if group.check_member().is_ok() {
-                self.refresh_pages(&group).await?;
-            }
-        }
-        for transfer in &transfers {
-            self.post_note(uri, self.store.read(|tx| groups::transfer_note(tx, transfer))?, relay)
-                .await?;
-            self.store.write_unsynced(|tx| groups::finish_transfer(tx, transfer))?;
-        }
-        Ok(())
-    }
-
-    /// A note that the authority will never take is done with. `relay` is its recipient's.
-    async fn post_note(
-        &self,
-        uri: &ConversationUri,
-        note: Option<PostNote>,
-        relay: &Domain,
-    ) -> Result<()> {
-        let Some(note) = note else { return Ok(()) };
-        let authority = self.authority(uri, None).await?;
-        // The authority has already waited for a third relay that is down.
-        let posted = if *relay == uri.authority {
-            authority.call(&note).await
-        } else {
-            authority.call_once(&note).await
-        };
-        posted.err().filter(|error| !error.is_final()).map_or(Ok(()), Err)
     }
 }

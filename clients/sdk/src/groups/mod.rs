@@ -1,9 +1,11 @@
 //! Creating, joining, changing and leaving groups.
 
 pub(crate) mod authority;
+mod backlog;
 mod fanout;
 mod holder;
 mod jobs;
+mod notes;
 
 use authority::authority_key;
 use restante_engine::{
@@ -39,10 +41,13 @@ impl Client {
         self.0.store.read(|tx| groups::member_ticks(tx, id))
     }
 
-    /// Asks a group's authority for changes. Without this they are learned when a message names them.
+    /// Asks a group's authority for changes, and for any message that has not come. Without this, a change
+    /// is learned when a message names it, or within a day.
     pub async fn refresh_group(&self, uri: &ConversationUri) -> Result<GroupInfo> {
         if self.group(uri)?.standing == GroupStanding::Member {
             self.0.sync_group(uri).await?;
+            self.0.store.write_unsynced(|tx| groups::check_group(tx, uri))?;
+            self.0.run_job(&Job::FetchBacklog(uri.clone())).await?;
         }
         self.group(uri)
     }

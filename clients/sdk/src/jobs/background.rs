@@ -3,12 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
+    sync::atomic::Ordering,
     time::Duration,
 };
 
+use rand::RngExt;
 use restante_engine::{
-    ingest,
+    account, groups, ingest,
     jobs::{self, DueJob, Job, JobClass, Setback},
+    tx::Tx,
 };
 use restante_protocol::Time;
 
@@ -20,6 +23,9 @@ const RECEIPTS_APART: Duration = Duration::from_millis(250);
 /// Releases are batched for this long, since each request is billed. So are changes to the
 /// recovery record.
 const BATCHING: Duration = Duration::from_secs(2);
+
+/// A group's message that has been overtaken usually comes within this, and need not be fetched.
+const REORDERING: Duration = Duration::from_secs(1);
 
 /// When jobs that are due may start. Its times are values of `Platform::elapsed`, so setting the
 /// device's clock prolongs no wait.
@@ -76,7 +82,7 @@ impl Core {
         pacing.held.retain(|job, _| due.contains(job));
         pacing.receipts_sent.retain(|_, at| now < *at + RECEIPTS_APART);
         running.start(|due| {
-            let start = pacing.start_of(due, time, now);
+            let start = pacing.start_of(self, due, time, now);
             if start > now {
                 wake_at = wake_at.min(start);
                 return false;
@@ -90,12 +96,21 @@ impl Core {
         Ok(wake_at)
     }
 
+    fn receipt_jitter(&self, job: &Job) -> Duration {
+        let Job::AcknowledgeInGroup(uri, _) = job else { return Duration::ZERO };
+        let longest = self.store.read(|tx| groups::receipt_delay(tx, uri)).unwrap_or_default();
+        longest.mul_f32(self.net.rng().random())
+    }
+
     /// What no job stands for, since it is caused from outside the store or needs no relay.
     fn upkeep(&self) {
         self.store.expire();
         if self.is_live() {
             self.sync_policy();
-            if self.store.read(ingest::needs_drain).unwrap_or(false) {
+            let told = self.told_crowded.load(Ordering::Relaxed);
+            let is_wanted =
+                |tx: &Tx<'_>| Ok(ingest::needs_drain(tx)? || account::is_crowded(tx)? != told);
+            if self.store.read(is_wanted).unwrap_or(false) {
                 self.drain_wanted.notify_one();
             }
         }
@@ -103,19 +118,23 @@ impl Core {
 }
 
 impl Pacing {
-    fn start_of(&mut self, due: &DueJob, time: Time, now: Duration) -> Duration {
+    fn start_of(&mut self, core: &Core, due: &DueJob, time: Time, now: Duration) -> Duration {
+        if let Some((_, start)) = self.held.get(&due.job).filter(|(retry, _)| *retry == due.retry) {
+            return *start;
+        }
         let wait = match (due.retry, &due.job) {
             (Some(retry), _) => retry.since(time).min(Setback::LONGEST_PAUSE),
             (None, Job::Release | Job::SaveRecoveryRecord) => BATCHING,
-            (None, job) => self
-                .receipts_sent
-                .get(job)
-                .map_or(Duration::ZERO, |at| (*at + RECEIPTS_APART).saturating_sub(now)),
+            (None, Job::FetchBacklog(_)) => REORDERING,
+            (None, job) => {
+                let apart = self
+                    .receipts_sent
+                    .get(job)
+                    .map(|at| (*at + RECEIPTS_APART).saturating_sub(now));
+                apart.unwrap_or_default().max(core.receipt_jitter(job))
+            }
         };
-        let held = self.held.entry(due.job.clone()).or_insert((due.retry, now + wait));
-        if held.0 != due.retry {
-            *held = (due.retry, now + wait);
-        }
-        held.1
+        self.held.insert(due.job.clone(), (due.retry, now + wait));
+        now + wait
     }
 }

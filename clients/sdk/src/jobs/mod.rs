@@ -113,6 +113,11 @@ impl Core {
         let done = match job {
             Job::Post(address) => return Box::pin(self.post_to(address)).await,
             Job::PostToGroup(uri) => return Box::pin(self.post_to_group(uri)).await,
+            Job::AcknowledgeInGroup(uri, author) => {
+                return Box::pin(self.acknowledge_in_group(uri, author)).await;
+            }
+            Job::TransferKeys(uri, relay) => return Box::pin(self.transfer_keys(uri, relay)).await,
+            Job::RenewOldCopy => self.renew_old_copy().boxed(),
             Job::PublishTokens => self.publish_tokens().boxed(),
             Job::PrepareRoutes(address) => self.prepare_routes(address).boxed(),
             Job::Upload { message, .. } => self.upload(*message).boxed(),
@@ -122,10 +127,11 @@ impl Core {
             Job::RetryDeferred => async { self.store.write(ingest::retry_due) }.boxed(),
             Job::Release => self.release().boxed(),
             Job::Acknowledge(author) => self.acknowledge(author).boxed(),
-            Job::AcknowledgeInGroup(uri, author) => self.acknowledge_in_group(uri, author).boxed(),
-            Job::TransferKeys(uri, relay) => self.transfer_keys(uri, relay).boxed(),
-            Job::Probe(address, device) => {
-                async { self.store.write_unsynced(|tx| link::queue_probe(tx, address, *device)) }
+            Job::FetchBacklog(uri) => self.fetch_backlog(uri).boxed(),
+            Job::ListGroups => self.list_groups().boxed(),
+            Job::RequestKeys(uri) => self.request_keys(uri).boxed(),
+            Job::CheckLink(address, device) => {
+                async { self.store.write_unsynced(|tx| link::check_link(tx, address, *device)) }
                     .boxed()
             }
             Job::CloseMailboxes => self.close_finished_mailboxes().boxed(),

@@ -36,6 +36,8 @@ impl Core {
         let presence = shows_presence()?;
         let mut inbox = self.open_socket(Listener::Inbox).await?;
         let mut mailboxes = self.open_socket(Listener::Mailboxes).await?;
+        // Mail that is pushed moves no mark.
+        self.store.write_unsynced(account::outdate_mark).ok();
         self.catch_up().await?;
         reporter.set(ConnectionState::Live);
 

@@ -1,0 +1,102 @@
+//! Sending a device messages from the history.
+
+use restante_protocol::{MessageId, cbor, limits};
+
+use crate::{
+    account::load_me,
+    error::Result,
+    history::{MessageTrace, StoredMessage, find_message, identity_of},
+    identity::Peer,
+    link::{CopyOf, Packet, append_packet},
+    model::{Chat, Route, State},
+    tx::Tx,
+    wire::{Held, INLINE_BYTES, MessageCopy, OwnView, Payload},
+};
+
+/// How often in a day one message is sent again to one device, so that nobody can ask without end.
+const COPIES_PER_DAY: u8 = 16;
+
+/// Queues them in as few packets as they fit.
+pub(crate) fn send_copies(tx: &Tx<'_>, peer: &mut Peer, wanted: Vec<CopyOf>) -> Result<()> {
+    let mut batches: Vec<(Vec<CopyOf>, usize)> = Vec::new();
+    for of in wanted {
+        let Some(copy) = make_copy(tx, peer, &of)? else { continue };
+        if !may_copy(tx, peer, of.id)? {
+            continue;
+        }
+        let size = cbor::encode(&copy).len();
+        match batches.last_mut().filter(|(_, bytes)| bytes + size <= INLINE_BYTES) {
+            Some((batch, bytes)) => {
+                batch.push(of);
+                *bytes += size;
+            }
+            None => batches.push((vec![of], size)),
+        }
+    }
+    let packet = |copies| Packet { copies, ..Packet::single(Payload::Copies(Vec::new())) };
+    batches.into_iter().try_for_each(|(copies, _)| append_packet(tx, peer, packet(copies)))
+}
+
+/// The payload of a packet of copies, as the history now has them.
+pub(crate) fn fill_copies(tx: &Tx<'_>, peer: &Peer, wanted: &[CopyOf]) -> Result<Payload> {
+    let copies = wanted.iter().filter_map(|of| make_copy(tx, peer, of).transpose());
+    copies.collect::<Result<_>>().map(Payload::Copies)
+}
+
+fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy>> {
+    let (chat, me) = (Chat::Direct(of.with.clone()), load_me(tx)?.address);
+    let message = find_message(tx, &chat, &of.from, of.id)?;
+    let trace = match &message {
+        Some(message) => MessageTrace::of(tx, message),
+        None => tx.get(identity_of(&chat, &of.from, of.id))?,
+    };
+    let Some(MessageTrace { id, counter, sent_at, stored_at, .. }) = trace else { return Ok(None) };
+    let message = message.filter(|message| message.expires.is_none_or(|at| at > tx.now));
+    // A note to oneself is received mail on the other devices.
+    let is_own = of.from == me && of.with != me;
+    let view = (peer.address == me).then(|| OwnView {
+        with: of.with.clone(),
+        state: is_own.then(|| {
+            message
+                .as_ref()
+                .and_then(StoredMessage::state)
+                .unwrap_or(State::DeliveredRecipientRelay)
+        }),
+        unread: message.as_ref().is_some_and(|message| message.unread),
+        route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
+    });
+    let held = message
+        .map_or(Held::Deleted { id, counter, sent_at }, |message| Held::Letter(message.letter()));
+    Ok(Some(MessageCopy { held, posted: of.posted.unwrap_or(sent_at.min(stored_at)), view }))
+}
+
+fn may_copy(tx: &Tx<'_>, peer: &Peer, id: MessageId) -> Result<bool> {
+    for time in 0..COPIES_PER_DAY {
+        if tx.first_sight(
+            "copy",
+            cbor::encode(&(peer.device, id, tx.now.periods(limits::DAY), time)),
+        )? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixture::{Fixture, address},
+        identity::load_peer,
+    };
+
+    #[test]
+    fn a_message_is_copied_to_a_device_sixteen_times_a_day() {
+        let (alice, id) = (Fixture::new("alice"), MessageId::random(&mut rand::rng()));
+        let may =
+            || alice.with(|tx| may_copy(tx, &load_peer(tx, &address("bob"), alice.device())?, id));
+        assert_eq!((0..17).filter(|_| may()).count(), 16);
+        alice.advance(limits::DAY);
+        assert!(may());
+    }
+}

@@ -1,0 +1,53 @@
+//! Getting direct messages to a device that has missed them.
+//!
+//! The device sends a summary of what it has, and any device that has more answers with copies. So
+//! it does not matter why they were missed, or whether the device that wrote them still exists.
+
+mod copies;
+mod epochs;
+mod summaries;
+
+use std::time::Duration;
+
+use restante_protocol::{Address, Time, limits};
+
+use crate::{
+    account::load_me,
+    error::Result,
+    identity::{Contact, Peer, is_request},
+    model::{Chat, Standing},
+    tx::Tx,
+    wire::ChatState,
+};
+
+pub(crate) use copies::fill_copies;
+pub(crate) use epochs::{restart_link, take_header, take_unreadable};
+pub(crate) use summaries::{answer_summary, send_summary, send_unconfirmed};
+
+/// How far back a device can ask. A duplicate is known for a little longer.
+pub(crate) const WINDOW: Duration = limits::days(60);
+
+/// The chats that `peer` may catch up on, each by its other person.
+/// A contact vouches only for what they wrote, and another device of the account for everything.
+pub(crate) fn shared_chats(tx: &Tx<'_>, peer: &Peer) -> Result<Vec<Address>> {
+    if peer.address != load_me(tx)?.address {
+        return Ok(vec![peer.address.clone()]);
+    }
+    let person =
+        |state: ChatState| if let Chat::Direct(with) = state.chat { Some(with) } else { None };
+    Ok(tx.all::<ChatState>()?.into_iter().filter_map(person).collect())
+}
+
+/// Has every link start afresh, with a new mailbox, for a store that has lost something.
+pub(crate) fn break_all_links(tx: &Tx<'_>) -> Result<()> {
+    for mut contact in tx.all::<Contact>()? {
+        let has_written = contact.engaged || is_request(tx, &contact.address)?;
+        if has_written && contact.standing != Standing::Blocked {
+            contact.checked = Time::default();
+            contact.break_links();
+            contact.renew_mailbox();
+            tx.put(&contact)?;
+        }
+    }
+    Ok(())
+}

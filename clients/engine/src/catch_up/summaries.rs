@@ -1,0 +1,113 @@
+//! Saying which direct messages this device has, and finding those that another lacks.
+
+use std::collections::HashSet;
+
+use restante_protocol::{Blob, Time, limits};
+
+use super::{WINDOW, copies::send_copies, shared_chats};
+use crate::{
+    account::{Joined, load_me},
+    error::Result,
+    history::{MessageTrace, erased_in, load_chat, load_message, tags_since},
+    identity::Peer,
+    link::{CopyOf, Packet, append_packet},
+    model::Chat,
+    tx::Tx,
+    wire::{INLINE_BYTES, Payload, Summary, message_tag},
+};
+
+const TAGS_PER_SUMMARY: usize = INLINE_BYTES / 8;
+
+/// Queues summaries of what was written after `since`.
+pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<()> {
+    let (since, Joined(joined)) = (since.max(tx.certain - WINDOW), tx.single()?);
+    let author = Some(peer.address.clone())
+        .filter(|author| load_me(tx).is_ok_and(|me| me.address != *author));
+    let mut tags = Vec::new();
+    for chat in shared_chats(tx, peer)?.into_iter().map(Chat::Direct) {
+        tags.extend(tags_since(tx, &chat, author.as_ref(), since)?.into_iter().map(|(_, tag)| tag));
+        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| erased.sent_at > since);
+        tags.extend(erased.map(|erased| message_tag(erased.id)));
+    }
+    tags.sort_unstable();
+    tags.dedup();
+    let (mut start, mut rest) = (0, tags.as_slice());
+    while start < u64::MAX {
+        let part;
+        (part, rest) = rest.split_at(rest.len().min(TAGS_PER_SUMMARY));
+        let end = rest.first().copied().unwrap_or(u64::MAX);
+        let tags = Blob(part.iter().flat_map(|tag| tag.to_be_bytes()).collect());
+        append_packet(
+            tx,
+            peer,
+            Packet::single(Payload::Summary(Summary { since, joined, range: start..end, tags })),
+        )?;
+        start = end;
+    }
+    Ok(())
+}
+
+/// Queues copies of what `summary` shows to be lacking.
+pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) -> Result<()> {
+    let (me, since) = (load_me(tx)?.address, summary.since.max(tx.certain - WINDOW));
+    let author = (peer.address != me).then_some(&me);
+    let known: HashSet<_> =
+        summary.tags.as_chunks().0.iter().map(|tag| u64::from_be_bytes(*tag)).collect();
+    let is_lacking = |tag| summary.range.contains(&tag) && !known.contains(&tag);
+    let mut copies = Vec::new();
+    for with in shared_chats(tx, peer)? {
+        let chat = Chat::Direct(with.clone());
+        let mut traces = erased_in(tx, &chat)?;
+        traces.retain(|it| {
+            it.sent_at > since
+                && is_lacking(message_tag(it.id))
+                && author.is_none_or(|author| it.from == *author)
+        });
+        for (row, _) in
+            tags_since(tx, &chat, author, since)?.into_iter().filter(|(_, tag)| is_lacking(*tag))
+        {
+            traces
+                .extend(load_message(tx, row)?.and_then(|message| MessageTrace::of(tx, &message)));
+        }
+        traces.sort_by_key(|trace| (trace.counter, trace.id));
+        // What was written to someone's earlier keys is not for their new ones.
+        let era = load_chat(tx, &chat)?.era;
+        for trace in traces.into_iter().filter(|trace| trace.era == era) {
+            if is_owed(tx, peer, &trace, summary.joined, author.is_none())? {
+                copies.push(CopyOf {
+                    with: with.clone(),
+                    from: trace.from,
+                    id: trace.id,
+                    posted: None,
+                });
+            }
+        }
+    }
+    send_copies(tx, peer, copies)
+}
+
+/// Sends a contact's new device the messages that none of their devices has signed for.
+pub(crate) fn send_unconfirmed(tx: &Tx<'_>, peer: &mut Peer) -> Result<()> {
+    let (since, joined) = (Time::default(), Time::from_millis(u64::MAX));
+    answer_summary(tx, peer, &Summary { since, joined, range: 0..u64::MAX, tags: Blob::default() })
+}
+
+/// A contact's device gets only what could have been written to it, whatever it claims. So whoever
+/// takes an account over cannot ask for its past.
+fn is_owed(
+    tx: &Tx<'_>,
+    peer: &Peer,
+    trace: &MessageTrace,
+    joined: Time,
+    is_own: bool,
+) -> Result<bool> {
+    if trace.sent_at > joined && (is_own || trace.stored_at >= peer.known_since - limits::DAY) {
+        return Ok(true);
+    }
+    // Once sent, it stays owed, in case that device is restored.
+    let sent = [peer.device.as_ref(), trace.id.as_ref()].concat();
+    if trace.unconfirmed && !is_own {
+        return tx.first_sight("owed-copy", sent).map(|_| true);
+    }
+    tx.has_seen("owed-copy", sent)
+}

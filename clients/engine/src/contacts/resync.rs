@@ -1,0 +1,84 @@
+//! Doing what is owed on the links to one person's devices.
+
+use restante_protocol::{Address, Time};
+
+use super::sharing::shared_state;
+use crate::{
+    account::load_me,
+    catch_up::{restart_link, send_summary},
+    error::Result,
+    history::load_chat,
+    identity::{Contact, Peer, load_contact, load_peer},
+    link::{LinkWork, Packet, append_packet, ask_devices, next_packet, retry_now},
+    model::Standing,
+    tx::Tx,
+    wire::Payload,
+};
+
+pub fn tend_links(tx: &Tx<'_>, address: &Address) -> Result<()> {
+    let mut contact = load_contact(tx, address)?;
+    tend_links_of(tx, &mut contact)?;
+    tx.put(&contact)
+}
+
+/// The caller stores `contact`.
+pub(crate) fn tend_links_of(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
+    let devices = contact.other_devices(tx)?;
+    for work in tx.within::<LinkWork>(&contact.address)? {
+        if contact.standing == Standing::Blocked || !devices.contains(&work.device) {
+            tx.take::<LinkWork>(work.key())?;
+            continue;
+        }
+        let mut peer = load_peer(tx, &contact.address, work.device)?;
+        let is_broken = peer.link.broken.is_some();
+        let not_before = if is_broken { restart_link(tx, &mut peer)? } else { None };
+        let work = tx.take::<LinkWork>(work.key())?.unwrap_or(work);
+        do_work(tx, contact, &mut peer, &work)?;
+        tx.put(&peer)?;
+        let me = load_me(tx)?.address;
+        match not_before {
+            Some(due) => tx.put(&LinkWork::new(&contact.address, peer.device, due))?,
+            // The sender may never come back, and another device of the account may have what was lost.
+            None if is_broken && contact.address != me => ask_devices(tx, &load_contact(tx, &me)?)?,
+            None => {}
+        }
+    }
+    retry_now(tx, contact)
+}
+
+fn do_work(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer, work: &LinkWork) -> Result<()> {
+    if work.greeting {
+        greet(tx, contact, peer)?;
+    }
+    if let Some(since) = work.greeting.then(Time::default).or(work.summary) {
+        send_summary(tx, peer, since)?;
+    }
+    // An offer that has had no answer yet will do, since the answer decides what is sent.
+    let is_offered = |since| {
+        peer.offered.is_some_and(|(number, earlier)| number > peer.link.acked && earlier <= since)
+    };
+    if let Some(since) = work.offer.filter(|since| !is_offered(*since)) {
+        append_packet(tx, peer, Packet::single(Payload::Offer { since }))?;
+        peer.offered = Some((peer.link.sent, since));
+    }
+    if work.ack && next_packet(tx, &peer.address, peer.device)?.is_none() {
+        append_packet(tx, peer, Packet::single(Payload::Void))?;
+    }
+    Ok(())
+}
+
+/// Tells a device what an old copy of its store may have forgotten.
+fn greet(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer) -> Result<()> {
+    contact.granted = None;
+    contact.touch();
+    let payloads = if contact.address == load_me(tx)?.address {
+        Vec::from_iter(shared_state(tx, false)?.into_iter().map(Payload::Own))
+    } else {
+        let timer = load_chat(tx, &contact.address.clone().into())?.timer;
+        Vec::from_iter(
+            (timer.version > 0 && contact.is_trusted_with_routes())
+                .then_some(Payload::Timer(timer)),
+        )
+    };
+    payloads.into_iter().try_for_each(|payload| append_packet(tx, peer, Packet::single(payload)))
+}

@@ -1,0 +1,71 @@
+//! Which direct messages this device has deleted lately, so that one which lacks them can be shown a gap.
+
+use restante_protocol::{Address, MessageId, Time, limits};
+use serde::{Deserialize, Serialize};
+
+use super::stored::{StoredMessage, identity_of};
+use crate::{
+    error::Result,
+    model::{Chat, State},
+    tx::{Record, Tx},
+};
+
+/// What a message is known by, without its content.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MessageTrace {
+    chat: Chat,
+    pub(crate) from: Address,
+    pub(crate) id: MessageId,
+    pub(crate) era: u32,
+    pub(crate) counter: u64,
+    pub(crate) sent_at: Time,
+    pub(crate) stored_at: Time,
+    /// This account wrote it, and it had no tick 2.
+    pub(crate) unconfirmed: bool,
+    until: Time,
+}
+
+impl Record for MessageTrace {
+    const KIND: &'static str = "erased";
+
+    fn key(&self) -> Vec<u8> {
+        identity_of(&self.chat, &self.from, self.id).as_ref().to_vec()
+    }
+
+    fn scope(&self) -> Option<Vec<u8>> {
+        Some(self.chat.to_string().into_bytes())
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+impl MessageTrace {
+    /// Nothing for a gap, a group's message, or one that has not been sent.
+    pub(crate) fn of(tx: &Tx<'_>, message: &StoredMessage) -> Option<Self> {
+        let StoredMessage { id, era, counter, sent_at, stored_at, .. } = *message;
+        let is_sent = !matches!(message.state(), Some(State::Queued | State::Failed));
+        (is_sent && message.missing.is_none() && matches!(message.chat, Chat::Direct(_))).then(
+            || Self {
+                chat: message.chat.clone(),
+                from: message.from.clone(),
+                id,
+                era,
+                counter,
+                sent_at,
+                stored_at,
+                unconfirmed: message.state() == Some(State::DeliveredRecipientRelay),
+                until: tx.now + limits::RETENTION,
+            },
+        )
+    }
+}
+
+pub(crate) fn note_erased(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
+    MessageTrace::of(tx, message).map_or(Ok(()), |erased| tx.put(&erased))
+}
+
+pub(crate) fn erased_in(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<MessageTrace>> {
+    tx.within(chat.to_string())
+}

@@ -1,0 +1,100 @@
+//! Taking in the messages that another device sends from its history.
+
+use std::time::Duration;
+
+use restante_protocol::{Address, DeviceId, Time};
+
+use crate::{
+    account::load_me,
+    catch_up::answer_summary,
+    error::Result,
+    history::{StoredMessage, add_gap_for, has_had, observe_in_chat, store_message},
+    identity::{Contact, admit_stranger, load_contact, load_peer},
+    link::offer_to,
+    model::{Chat, Route, Standing},
+    tx::Tx,
+    wire::{Body, Content, Held, Letter, MessageCopy, OwnView, Summary},
+};
+
+/// Two devices' times agree to within this.
+const CLOCK_SLACK: Duration = Duration::from_secs(5);
+
+/// `source` is the contact whose `device` sent the copy, and the caller stores it.
+pub(crate) fn apply_copy(
+    tx: &Tx<'_>,
+    source: &mut Contact,
+    device: DeviceId,
+    copy: MessageCopy,
+    route: Route,
+) -> Result<()> {
+    let (me, MessageCopy { held, posted, view }) = (load_me(tx)?.address, copy);
+    let OwnView { with, state, unread, route } = match view.filter(|_| source.address == me) {
+        Some(view) => view,
+        // A block threw it away.
+        None if source.unblocked.is_some_and(|at| posted + CLOCK_SLACK < at) => return Ok(()),
+        None => {
+            source.engage();
+            OwnView { with: source.address.clone(), state: None, unread: true, route }
+        }
+    };
+    let (other, is_own) = (load_contact(tx, &with)?, state.is_some());
+    if !is_own && (other.standing == Standing::Blocked || !admit_stranger(tx, &with)?) {
+        return Ok(());
+    }
+    let (letter, is_deleted) = match held {
+        Held::Letter(letter) => (letter, false),
+        Held::Deleted { id, counter, sent_at } => (
+            Letter { id, counter, sent_at, lifetime: None, body: Body::Inline(Content::default()) },
+            true,
+        ),
+    };
+    let (chat, from, since) =
+        (Chat::Direct(with.clone()), if is_own { &me } else { &with }, letter.sent_at);
+    let (era, counter) = observe_in_chat(tx, &chat, letter.counter)?;
+    let mut message = StoredMessage {
+        era,
+        counter,
+        unread,
+        ..StoredMessage::arrived(tx, &chat, from, letter, route, is_own)
+    };
+    message.ticks.iter_mut().zip(state).for_each(|(ticks, state)| ticks.state = state);
+    if is_deleted {
+        return if has_had(tx, &chat, from, message.id)? {
+            Ok(())
+        } else {
+            add_gap_for(tx, &message)
+        };
+    }
+    if !store_message(tx, message)? {
+        return Ok(());
+    }
+    // Others may have asked for it before it was here.
+    let since = since - Duration::from_millis(1);
+    if is_own && other.is_trusted_with_routes() {
+        offer_to(tx, &other, device, since)?;
+    }
+    offer_to_own_devices(tx, device, since)
+}
+
+/// `source` is the device that has these messages already.
+pub(crate) fn offer_to_own_devices(tx: &Tx<'_>, source: DeviceId, since: Time) -> Result<()> {
+    offer_to(tx, &load_contact(tx, &load_me(tx)?.address)?, source, since)
+}
+
+pub(crate) fn take_summary(
+    tx: &Tx<'_>,
+    from: &Address,
+    device: DeviceId,
+    summary: &Summary,
+) -> Result<()> {
+    let contact = load_contact(tx, from)?;
+    if contact.standing == Standing::Blocked
+        || contact.changed.is_some()
+        || !contact.other_devices(tx)?.contains(&device)
+    {
+        return Ok(());
+    }
+    let mut peer = load_peer(tx, from, device)?;
+    answer_summary(tx, &mut peer, summary)?;
+    tx.put(&peer)
+}

@@ -1,0 +1,93 @@
+//! What this device owes the other end of a link. The job that posts to them sees to it first.
+
+use restante_protocol::{Address, DeviceId, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::Result,
+    identity::{Contact, peer_key},
+    jobs::Job,
+    tx::{Record, Tx},
+};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LinkWork {
+    address: Address,
+    pub(crate) device: DeviceId,
+    pub(crate) due: Time,
+    /// An epoch has begun, so the other device is to be told everything again.
+    pub(crate) greeting: bool,
+    /// How far back a summary, or an offer, is to reach.
+    pub(crate) summary: Option<Time>,
+    pub(crate) offer: Option<Time>,
+    pub(crate) ack: bool,
+}
+
+impl Record for LinkWork {
+    const KIND: &'static str = "link-work";
+
+    fn key(&self) -> Vec<u8> {
+        peer_key(&self.address, self.device)
+    }
+
+    fn scope(&self) -> Option<Vec<u8>> {
+        Some(self.address.as_ref().to_vec())
+    }
+
+    fn jobs(&self) -> Vec<Job> {
+        vec![Job::Post(self.address.clone())]
+    }
+}
+
+impl LinkWork {
+    pub(crate) fn new(address: &Address, device: DeviceId, due: Time) -> Self {
+        Self {
+            address: address.clone(),
+            device,
+            due,
+            greeting: false,
+            summary: None,
+            offer: None,
+            ack: false,
+        }
+    }
+
+    pub(crate) fn summarize(&mut self, since: Time) {
+        self.summary = Some(self.summary.map_or(since, |earlier| earlier.min(since)));
+    }
+
+    pub(crate) fn make_offer(&mut self, since: Time) {
+        self.offer = Some(self.offer.map_or(since, |earlier| earlier.min(since)));
+    }
+}
+
+/// With no change, it only has the link looked at, as one that is broken must be.
+pub(crate) fn owe_work(
+    tx: &Tx<'_>,
+    address: &Address,
+    device: DeviceId,
+    change: impl FnOnce(&mut LinkWork),
+) -> Result<()> {
+    let known = tx.get(peer_key(address, device))?;
+    let mut work = known.unwrap_or_else(|| LinkWork::new(address, device, Time::default()));
+    work.due = Time::default();
+    change(&mut work);
+    tx.put(&work)?;
+    tx.hurry(Job::Post(address.clone()))
+}
+
+/// Offers what was written after `since` to each device of `to` but the one that it came from.
+pub(crate) fn offer_to(tx: &Tx<'_>, to: &Contact, source: DeviceId, since: Time) -> Result<()> {
+    let mut others = to.other_devices(tx)?.into_iter().filter(|device| *device != source);
+    others.try_for_each(|device| owe_work(tx, &to.address, device, |work| work.make_offer(since)))
+}
+
+/// Asks each device of `of` for the messages that this one lacks.
+pub(crate) fn ask_devices(tx: &Tx<'_>, of: &Contact) -> Result<()> {
+    let ask = |device| owe_work(tx, &of.address, device, |work| work.summarize(Time::default()));
+    of.other_devices(tx)?.into_iter().try_for_each(ask)
+}
+
+pub(crate) fn link_work_due(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>> {
+    Ok(tx.within::<LinkWork>(address)?.iter().map(|work| work.due).min())
+}

@@ -1,0 +1,75 @@
+//! The jobs that fetch what a fanout has not brought: a group's messages, and groups themselves.
+
+use futures_util::future::join_all;
+use restante_engine::{groups, ingest};
+use restante_protocol::{
+    Code, ConversationUri,
+    api::conversation::{Admitted, FindGone, ListAdmissions, SyncConversation},
+};
+
+use crate::{Call, Result, client::Core};
+
+impl Core {
+    pub(crate) async fn fetch_backlog(&self, uri: &ConversationUri) -> Result<()> {
+        let mut has_checked = false;
+        while let Some(plan) = self.store.read(|tx| groups::plan_backlog(tx, uri))? {
+            let page = match self.call_as_member(uri, &plan.call).await {
+                Err(error) if error.is(Code::NotAMember) || error.is(Code::NotFound) => None,
+                page => Some(page?),
+            };
+            let known = self.load_group(uri)?.revision();
+            if page.as_ref().is_none_or(|page| page.revision > known) {
+                self.sync_group(uri).await?;
+            }
+            self.store.write_unsynced(|tx| ingest::take_backlog(tx, uri, &plan, page))?;
+            has_checked |= plan.is_check;
+        }
+        if has_checked && let Err(error) = self.find_gone(uri).await {
+            tracing::warn!("some ticks may wait for members who have gone: {error}");
+        }
+        Ok(())
+    }
+
+    async fn find_gone(&self, uri: &ConversationUri) -> Result<()> {
+        let members = self.store.read(|tx| groups::silent_members(tx, uri))?;
+        if members.is_empty() || self.load_group(uri)?.check_member().is_err() {
+            return Ok(());
+        }
+        let call = FindGone { conversation: uri.id, members };
+        let gone = self.authority(uri, None).await?.call(&call).await?.members;
+        self.store.write_unsynced(|tx| groups::note_gone(tx, uri, &call.members, &gone))
+    }
+
+    pub(crate) async fn list_groups(&self) -> Result<()> {
+        let listed = self.signed(&ListAdmissions {}).await?.conversations;
+        let unknown = self.store.read(|tx| groups::unknown_groups(tx, &listed))?;
+        let probes: Vec<_> =
+            unknown.into_iter().map(|index| self.find_seat(&listed[index])).collect();
+        join_all(probes).await.into_iter().collect::<Result<()>>()?;
+        self.store.write_unsynced(groups::note_listed)
+    }
+
+    async fn find_seat(&self, admitted: &Admitted) -> Result<()> {
+        let call =
+            SyncConversation { conversation: admitted.uri.id, from: u64::MAX, invited: None };
+        match self.call_as_member(&admitted.uri, &call).await {
+            Ok(synced) if synced.secret.is_some() => {
+                self.store.write(|tx| groups::note_found(tx, admitted))
+            }
+            Err(error) if !error.is_final() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Another relay knows this device only once it has been told.
+    async fn call_as_member<C: Call>(&self, uri: &ConversationUri, call: &C) -> Result<C::Reply> {
+        let authority = self.authority(uri, None).await?;
+        match authority.call(call).await {
+            Err(error) if error.is(Code::NotAMember) => {
+                self.announce_keys(uri).await?;
+                authority.call(call).await
+            }
+            answer => answer,
+        }
+    }
+}
