@@ -41,9 +41,19 @@ pub struct Numbered {
     /// The last number that has come the other way.
     #[serde(rename = "a", default, skip_serializing_if = "is_zero")]
     pub ack: u64,
+    /// A random number for this packet, and the wrapping sum of those in the packets up to `ack`.
+    #[serde(rename = "r", default)]
+    pub nonces: (u16, u16),
     /// The generation and version of the recipient's device list. Mail of protocol 1 has none.
     #[serde(rename = "l", default, skip_serializing_if = "Option::is_none")]
     pub list: Option<(u32, u32)>,
+}
+
+impl Numbered {
+    /// In epoch 0, with nothing acknowledged.
+    pub fn new(number: u64, ciphertext: Ciphertext) -> Self {
+        Self { number, ciphertext, epoch: 0, ack: 0, nonces: (0, 0), list: None }
+    }
 }
 
 fn is_zero(number: &u64) -> bool {
@@ -237,10 +247,11 @@ impl Path<'_> {
             .number(content.number)
             .number(content.ciphertext.0.into())
             .field(&content.ciphertext);
-        let link = content.list.into_iter().flat_map(|(generation, version)| {
-            [content.epoch, content.ack, generation.into(), version.into()]
-        });
-        link.fold(signed, Transcript::number)
+        let Numbered { epoch, ack, nonces: (nonce, sum), .. } = *content;
+        let fields = |(generation, version): (u32, u32)| {
+            [epoch, ack, nonce.into(), sum.into(), generation.into(), version.into()]
+        };
+        content.list.into_iter().flat_map(fields).fold(signed, Transcript::number)
     }
 }
 

@@ -42,7 +42,13 @@ impl Client {
         let failing = self.0.failing_jobs()?;
         let role = |job: &Job| match self.0.role_in_flush(job) {
             // Only the user's own messages are waited for again and again.
-            Role::Needed if failing.contains(job) && job.class() != JobClass::Sending => Role::Side,
+            Role::Needed
+                if failing.contains(job)
+                    && job.class() != JobClass::Sending
+                    && *job != Job::RenewOldCopy =>
+            {
+                Role::Side
+            }
             role => role,
         };
         self.0.drain_and(role).await

@@ -33,7 +33,7 @@ fn the_last_six_pair_secrets_open_mail() {
     let end = End { address: &address, device: device.id() };
     let (path, mut channel) = (Path { from: end, to: end }, Channel::default());
     channel.start(&olm, &device, &prekeys, None).unwrap();
-    let content = Numbered { number: 1, ciphertext: channel.encrypt(b"late").unwrap() };
+    let content = Numbered::new(1, channel.encrypt(b"late").unwrap());
 
     let (mut ours, mut theirs) = (PairSecrets::default(), PairSecrets::default());
     let stationery =

@@ -8,7 +8,7 @@ use crate::{
     error::Result,
     history::{load_chat, load_message, tags_since},
     identity::Peer,
-    link::{CopyOf, Packet, append_packet, owe_work, take_ack, take_packets},
+    link::{CopyOf, Packet, append_packet, numbered_packet, owe_work, take_ack, take_packets},
     link_state::{Header, Link},
     model::{Chat, State},
     tx::Tx,
@@ -23,7 +23,10 @@ const RESENDS: u8 = 8;
 /// Takes the header of a packet that has decrypted. The caller stores `peer`.
 pub(crate) fn take_header(tx: &Tx<'_>, peer: &mut Peer, header: Header) -> Result<()> {
     let before = peer.link;
-    if peer.link.receive(header) {
+    let acks_more =
+        header.epoch == before.epoch && (before.acked + 1..=before.sent).contains(&header.ack);
+    let last_acked = if acks_more { numbered_packet(tx, peer, header.ack)? } else { None };
+    if peer.link.receive(header, last_acked.map(|packet| packet.nonces.1)) {
         // The packet came on the session that the other side now uses.
         peer.channel.retire(1);
         requeue(tx, peer, before)?;
@@ -166,7 +169,11 @@ mod tests {
                 pending_packets(tx, &peer.address)?
                     .into_iter()
                     .try_for_each(|it| mark_posted(tx, it))?;
-                take_header(tx, &mut peer, Header { epoch, number: 1, ack: 0 })?;
+                take_header(
+                    tx,
+                    &mut peer,
+                    Header { epoch, number: 1, nonce: 0, ack: 0, ack_sum: 0 },
+                )?;
                 pending_packets(tx, &peer.address)
             });
             assert_eq!(waiting.len(), usize::from(epoch <= 8));

@@ -61,7 +61,10 @@ fn do_work(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer, work: &LinkWork)
         append_packet(tx, peer, Packet::single(Payload::Offer { since }))?;
         peer.offered = Some((peer.link.sent, since));
     }
-    if work.ack && next_packet(tx, &peer.address, peer.device)?.is_none() {
+    if work.ack
+        && next_packet(tx, &peer.address, peer.device)?
+            .is_none_or(|next| next.ciphertext.is_some() && next.number == peer.link.sent)
+    {
         append_packet(tx, peer, Packet::single(Payload::Void))?;
     }
     Ok(())

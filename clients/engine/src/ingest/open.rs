@@ -225,8 +225,9 @@ fn decrypt_packet(
     apply_payload(tx, contact, peer, payload, route)
 }
 
-fn header_of(&Numbered { epoch, number, ack, .. }: &Numbered) -> Header {
-    Header { epoch, number, ack }
+fn header_of(content: &Numbered) -> Header {
+    let Numbered { epoch, number, ack, nonces: (nonce, ack_sum), .. } = *content;
+    Header { epoch, number, nonce, ack, ack_sum }
 }
 
 /// The enclosure does not open. If its way names a sender, each of their devices is asked

@@ -6,7 +6,7 @@ mod timer;
 mod work;
 
 use restante_db::Row;
-use restante_protocol::{Address, DeviceId, Time};
+use restante_protocol::{Address, Bytes, DeviceId, Time};
 
 use crate::{
     error::Result,
@@ -18,8 +18,8 @@ use crate::{
 
 pub(crate) use packets::{
     CopyOf, Packet, add_packet, delete_packets, forget_old_packets, has_pending_packets,
-    has_stored_copy, load_packet, mark_posted, next_packet, partly_stored, pending_copies,
-    pending_packets, save_packet, take_packets, take_unaddressed, withdraw_packets,
+    has_stored_copy, load_packet, mark_posted, next_packet, numbered_packet, partly_stored,
+    pending_copies, pending_packets, save_packet, take_packets, take_unaddressed, withdraw_packets,
 };
 pub(crate) use route::{PostRoute, choose_route, planned_route, uses_mailboxes_both_ways};
 pub use timer::check_link;
@@ -49,8 +49,11 @@ pub(crate) fn address_packet(
 
 /// As [`address_packet`], for a peer that the caller holds and will store.
 pub(crate) fn append_packet(tx: &Tx<'_>, peer: &mut Peer, packet: Packet) -> Result<()> {
-    let (device, number) = (Some(peer.device), peer.link.next_number());
-    let next = Packet { device, number, pending: true, posted: None, ciphertext: None, ..packet };
+    let nonce = u16::from_be_bytes(Bytes::random(&mut tx.rng()).0);
+    let (device, number) = (Some(peer.device), peer.link.next_number(nonce));
+    let nonces = (nonce, peer.link.sent_sum);
+    let next =
+        Packet { device, number, nonces, pending: true, posted: None, ciphertext: None, ..packet };
     add_packet(tx, &peer.address, &next)
 }
 

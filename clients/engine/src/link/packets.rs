@@ -23,6 +23,9 @@ pub(crate) struct Packet {
     pub(crate) device: Option<DeviceId>,
     /// Its place among the packets to that device.
     pub(crate) number: u64,
+    /// Its nonce, and the sum of the link's nonces up to it.
+    #[serde(default)]
+    pub(crate) nonces: (u16, u16),
     pub(crate) pending: bool,
     /// When the relay stored it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,6 +65,7 @@ impl Packet {
             row: 0,
             device: None,
             number: 0,
+            nonces: (0, 0),
             pending: true,
             posted: None,
             message: None,
@@ -143,6 +147,11 @@ pub(crate) fn partly_stored(tx: &Tx<'_>, to: &Address) -> Result<Vec<Row>> {
                (SELECT 1 FROM packets INDEXED BY packets_message \
                 WHERE message = messages.row AND contact = ? AND NOT pending) ORDER BY row";
     tx.rows(sql, (State::Queued as u8, contact_tag(tx, to)), |row| Ok(row.get(0)?))
+}
+
+pub(crate) fn numbered_packet(tx: &Tx<'_>, peer: &Peer, number: u64) -> Result<Option<Packet>> {
+    let values = (contact_tag(tx, &peer.address), peer.device.as_ref(), number);
+    Ok(select_packets(tx, "WHERE contact = ? AND device = ? AND number = ?", values)?.pop())
 }
 
 /// Removes and returns the packets to a device, posted or not, in order.

@@ -246,10 +246,12 @@ fn enclose(
             fresh
         }
     };
-    let Header { epoch, number, ack } = peer.link.header(packet.number);
+    let Header { epoch, number, nonce, ack, ack_sum } =
+        peer.link.header(packet.number, packet.nonces.0);
     let list =
         contact.identity.as_ref().map(|identity| (identity.list.generation, identity.list.version));
-    let (me, content) = (load_me(tx)?, Numbered { number, ciphertext, epoch, ack, list });
+    let (me, content) =
+        (load_me(tx)?, Numbered { number, ciphertext, epoch, ack, nonces: (nonce, ack_sum), list });
     let from = End { address: &me.address, device: me.device };
     let path = Path { from, to: End { address: &peer.address, device: peer.device } };
     // A hello is for a device that may have lost the pair secret, or all knowledge of this one.

@@ -58,7 +58,7 @@ impl Core {
             (_, Job::Upload { .. }) => Role::Side,
             _ if job.is_remote(&self.home.domain) => Role::Side,
             (JobClass::Sending | JobClass::Receipts, _)
-            | (_, Job::SyncGroup(_) | Job::RetryDeferred) => Role::Needed,
+            | (_, Job::RenewOldCopy | Job::SyncGroup(_) | Job::RetryDeferred) => Role::Needed,
             _ => Role::Side,
         }
     }

@@ -18,7 +18,7 @@ pub(super) fn all() -> Parser {
     let uri: ConversationUri = URI.parse().unwrap();
 
     let ciphertext = cbor::decode(&cbor::encode(&(1_u8, Blob(PLAIN.to_vec())))).unwrap();
-    let content = Numbered { number: 1, ciphertext };
+    let content = Numbered::new(1, ciphertext);
     let stationery = Stationery {
         link: None,
         signing_key: &alice.key,
