@@ -4,6 +4,7 @@
 
 mod bench;
 mod cli;
+mod quota;
 mod simulate;
 
 pub use cli::run;

@@ -1,29 +1,36 @@
 //! Stopping the faults, letting everyone catch up, and checking what is then due.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
-use restante::{Event, ObligationState, Query};
-use restante_protocol::QueueId;
-use restante_store::{
-    heads::{Admission, Lane},
-    obligations::MessageRef,
-};
+use restante::{Client, Query};
+use restante_protocol::{QueueId, limits};
+use restante_store::heads::{Admission, Lane};
 
 use super::{
     device::sync,
     world::{GROUPS, World, relay_of},
 };
 
-/// The minutes before each round of syncs. They outlast every backoff and retry timer that the run
-/// can have started. They stay under the day after which a stuck message would
-/// fail at its next try, and so pass for a visible failure.
-const PAUSES: [u64; 14] = [0, 0, 2, 2, 11, 11, 61, 1, 61, 1, 8 * 60, 1, 1, 1];
+/// The minutes before each of the first rounds of syncs. They outlast every backoff, and stay under
+/// the day after which a stuck message would fail at its next try, and so pass for a visible failure.
+const FIRST_PAUSES: [u64; 14] = [0, 0, 2, 2, 11, 11, 61, 1, 61, 1, 8 * 60, 1, 1, 1];
+/// From this round on, someone in Lockdown gives in.
+const CONSENT_ROUND: usize = 7;
+/// The days that pass after those rounds. They outlast the client's timers: a hello, a group's
+/// daily check, and the rounds of key requests.
+const LATER_DAYS: [u64; 6] = [1, 1, 2, 4, 4, 7];
+/// What a timer starts takes several rounds, which are a minute apart.
+const ROUNDS_PER_DAY: usize = 6;
+
+/// Pairs of a device, and a person to whom it may write by the identified route.
+type Consents = BTreeSet<(usize, usize)>;
 
 impl World {
     pub(super) async fn audit(&mut self) -> Result<()> {
         let active = self.injector.set_active(false);
-        self.unblock().await?;
+        self.make_room_for_all().await?;
+        Box::pin(self.unblock()).await?;
         self.log("faults stop, and everyone catches up");
         for device in self.model.retired() {
             if self.attempt(device, sync).await?.is_ok() {
@@ -31,73 +38,113 @@ impl World {
                 self.model.violations.insert(format!("not revoked: {name} can still sync"));
             }
         }
-        let mut outstanding = Vec::new();
-        for minutes in PAUSES {
-            self.relays.pass(Duration::from_mins(minutes)).await;
-            self.catch_up(&self.model.active()).await?;
-            self.take_reports()?;
-            outstanding = self.open_obligations().await?;
-            outstanding.extend(self.model.outstanding());
-            if outstanding.is_empty() {
-                break;
-            }
+        let mut consents = Consents::new();
+        if !Box::pin(self.first_rounds(&mut consents)).await? {
+            Box::pin(self.later_rounds(&mut consents)).await?;
         }
-        self.model.violations.extend(outstanding);
+        self.consents += consents.len() as u64;
+        self.model.check_copies();
         self.check_order()?;
         self.check_files().await?;
         self.injector.set_active(active);
         Ok(())
     }
 
-    /// The last step.
-    pub(super) async fn conclude(&mut self) -> Result<()> {
-        self.injector.set_active(false);
-        self.audit().await?;
-        if self.model.violations.is_empty() {
-            Box::pin(self.check_pushes()).await?;
+    /// Returns whether the audit is decided: nothing is outstanding, or something is overdue.
+    async fn first_rounds(&mut self, consents: &mut Consents) -> Result<bool> {
+        let mut overdue = Vec::new();
+        for (round, minutes) in FIRST_PAUSES.into_iter().enumerate() {
+            self.relays.pass(Duration::from_mins(minutes)).await;
+            // Only here, or the audit's own length would excuse what is lost.
+            self.model.expire(self.relays.now());
+            if round >= CONSENT_ROUND {
+                self.consent(consents).await?;
+            }
+            self.catch_up(&self.model.active()).await?;
+            overdue = self.open_obligations().await?;
+            overdue.extend(self.model.stuck());
+            if overdue.is_empty() && self.has_all_arrived()? {
+                return Ok(true);
+            }
         }
-        self.check_quotas().await
+        let is_overdue = !overdue.is_empty();
+        self.model.violations.extend(overdue);
+        Ok(is_overdue)
     }
 
-    fn take_reports(&mut self) -> Result<()> {
-        for device in self.model.active() {
-            let mut events = self.devices[device].client.events();
-            while let Some(event) = events.try_next()? {
-                if let Event::Unreadable { reason, from, .. } = event {
-                    let name = self.model.device_name(device);
-                    let sender = from.as_ref().map_or("nobody", restante::Address::as_str);
-                    self.log(format!("{name} has reported {reason}, from {sender}"));
-                    self.model.unreadable(device, &reason, from.as_ref());
+    async fn later_rounds(&mut self, consents: &mut Consents) -> Result<()> {
+        for days in LATER_DAYS {
+            let waiting = self.model.waiting().into_iter();
+            let names: Vec<_> = waiting.map(|device| self.model.device_name(device)).collect();
+            self.log(format!("{} still wait, and {days} days pass", names.join(", ")));
+            self.relays.pass(limits::days(days)).await;
+            for _ in 0..ROUNDS_PER_DAY {
+                self.relays.pass(limits::MINUTE).await;
+                self.consent(consents).await?;
+                self.catch_up(&self.model.active()).await?;
+                if self.has_all_arrived()? {
+                    return Ok(());
                 }
             }
         }
         Ok(())
     }
 
-    /// Tells the model of those that have failed, and describes those that are pending.
+    /// Either answer rests on whole histories, since some messages raise no event.
+    fn has_all_arrived(&mut self) -> Result<bool> {
+        for device in self.model.waiting() {
+            self.observe_all(device)?;
+        }
+        if !self.model.waiting().is_empty() {
+            return Ok(false);
+        }
+        self.observe_everyone()?;
+        Ok(self.model.waiting().is_empty())
+    }
+
+    /// Each device in Lockdown allows the identified route where it was asked to, or is stuck.
+    async fn consent(&mut self, consents: &mut Consents) -> Result<()> {
+        for device in self.model.active() {
+            let person = self.model.owner(device);
+            if !self.shape.habits_of(person).lockdown {
+                continue;
+            }
+            let mut contacts = self.model.take_route_requests(device);
+            contacts.extend(self.model.stuck_with(device));
+            contacts.remove(&person);
+            for contact in contacts {
+                let (name, to) = (self.model.device_name(device), self.model.person_name(contact));
+                self.log(format!("{name} allows the identified route to {to}"));
+                let address = self.model.people[contact].clone();
+                let allow = async |client: Client| -> Result<()> {
+                    Ok(client.allow_identified(&address).await?)
+                };
+                self.insist(device, allow).await?;
+                consents.insert((device, contact));
+            }
+        }
+        Ok(())
+    }
+
+    /// The last step.
+    pub(super) async fn conclude(&mut self) -> Result<()> {
+        self.injector.set_active(false);
+        Box::pin(self.audit()).await?;
+        if self.model.violations.is_empty() {
+            Box::pin(self.check_pushes()).await?;
+        }
+        self.check_quotas().await
+    }
+
+    /// Describes the first in each group that is pending.
     async fn open_obligations(&mut self) -> Result<Vec<String>> {
         let mut open = Vec::new();
         for group in 0..GROUPS {
-            let (relay, uri) = (relay_of(group), self.model.groups[group].clone());
-            for sequence in 1..=self.relays.last_sequence(relay, &uri).await? {
-                if self.ended.contains(&(group, sequence)) {
-                    continue;
-                }
-                let (at, before) = (MessageRef { conversation: uri.id, sequence }, open.len());
-                for (id, member, state) in self.relays.obligations(relay, at).await? {
-                    match state {
-                        ObligationState::Delivered => {}
-                        ObligationState::Pending => {
-                            open.push(format!(
-                                "obligation open: {id} in group {group} to {member}"
-                            ));
-                        }
-                        _ => self.model.obligation_failed(id, &member),
-                    }
-                }
-                if open.len() == before {
-                    self.ended.insert((group, sequence));
-                }
+            let (uri, after) = (&self.model.groups[group], self.ended[group]);
+            let (sequence, members) = self.relays.first_open(relay_of(group), uri, after).await?;
+            self.ended[group] = if members.is_empty() { sequence } else { sequence - 1 };
+            for member in members {
+                open.push(format!("obligation open: {sequence} in group {group} to {member}"));
             }
         }
         Ok(open)

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use restante::{Client, Options};
 use restante_dev::TestClock;
 use restante_protocol::{Clock, Time};
@@ -80,14 +80,16 @@ impl Device {
     /// No transaction is open between two steps, so the database and its log are a whole copy.
     pub(super) fn back_up(&mut self, to: &Path) -> Result<()> {
         copy_folder(&self.setup.options.home, to)?;
-        self.backup = Some(to.to_owned());
+        if let Some(older) = self.backup.replace(to.to_owned()) {
+            fs::remove_dir_all(older)?;
+        }
         Ok(())
     }
 
-    pub(super) fn roll_back(&mut self) -> Result<()> {
-        if let Some(backup) = self.backup.take() {
-            self.setup.options.home = backup;
-        }
+    /// Goes on in `home` with a copy of the backup, which can thus be restored again.
+    pub(super) fn roll_back(&mut self, home: &Path) -> Result<()> {
+        copy_folder(self.backup.as_ref().context("there is no backup")?, home)?;
+        self.setup.options.home = home.to_owned();
         self.reopen()
     }
 

@@ -1,7 +1,7 @@
 //! Turns faults on and off, kills clients, and keeps count.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
 };
 
@@ -9,6 +9,7 @@ use restante_dev::{
     Call, Fault, Service, Stack, lock,
     random_faults::{RandomFaults, Spec, is_aws},
 };
+use restante_protocol::{QueueId, api::mailbox::DrainMailboxes};
 use tokio::sync::Notify;
 
 pub(super) struct Injector {
@@ -23,6 +24,8 @@ struct State {
     fuse: Option<usize>,
     aws_calls: u64,
     struck: BTreeMap<String, u64>,
+    /// While drains are watched, the mailboxes that they have named.
+    drained: Option<BTreeSet<QueueId>>,
 }
 
 impl Injector {
@@ -33,6 +36,7 @@ impl Injector {
             fuse: None,
             aws_calls: 0,
             struck: BTreeMap::new(),
+            drained: None,
         };
         Arc::new(Self { state: Mutex::new(state), killed: Notify::new() })
     }
@@ -65,6 +69,15 @@ impl Injector {
         std::mem::take(&mut lock(&self.state).struck)
     }
 
+    pub(super) fn watch_drains(&self) {
+        lock(&self.state).drained = Some(BTreeSet::new());
+    }
+
+    /// The mailboxes that were drained since [`Self::watch_drains`], which this ends.
+    pub(super) fn take_drained(&self) -> BTreeSet<QueueId> {
+        lock(&self.state).drained.take().unwrap_or_default()
+    }
+
     /// Those that functions made while faults were active.
     pub(super) fn aws_calls(&self) -> u64 {
         lock(&self.state).aws_calls
@@ -90,6 +103,12 @@ impl Injector {
 
     fn decide(&self, call: &Call) -> Option<Fault> {
         let mut state = lock(&self.state);
+        if let Some(drained) = state.drained.as_mut()
+            && call.operation == "POST /mailboxes/drain"
+            && let Ok(drain) = serde_json::from_str::<DrainMailboxes>(&call.body)
+        {
+            drained.extend(drain.mailboxes.iter().map(|probe| probe.drain_key.queue()));
+        }
         if !state.active {
             return None;
         }

@@ -4,16 +4,23 @@ mod actions;
 mod audit;
 mod availability;
 mod changes;
+mod counts;
 mod device;
 mod injector;
+mod mail;
 mod model;
+mod outages;
+mod populate;
 mod pushes;
 mod relays;
+mod restores;
 mod seeds;
+mod shape;
 mod world;
 
 use std::{
     io::{self, Write},
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Mutex,
     thread,
     time::Duration,
@@ -21,8 +28,9 @@ use std::{
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args, value_parser};
+use counts::Counts;
 use restante_dev::{fields, lock};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 use world::World;
 
@@ -32,7 +40,11 @@ const STACK_BYTES: usize = 64 * 1024 * 1024;
 const HUNG_PER_STEP: Duration = Duration::from_secs(5);
 /// Setting up and checking count as this many steps.
 const EXTRA_STEPS: u32 = 60;
-const HISTORY_LINES: usize = 200;
+const HISTORY_LINES: usize = 400;
+/// Of each kind. One fault can cost a whole burst.
+const FINDING_LINES: usize = 12;
+/// `--messages` gives up after this many runs without a message.
+const EMPTY_RUNS: u64 = 100;
 
 #[derive(Args)]
 pub(crate) struct Simulate {
@@ -45,11 +57,17 @@ pub(crate) struct Simulate {
     /// Run this many seeds, from --seed on, and end with a line of totals
     #[arg(long, value_name = "COUNT", value_parser = value_parser!(u64).range(1..))]
     seeds: Option<u64>,
+    /// Run seeds, from --seed on, until this many messages have had tick 1, and end with totals
+    #[arg(long, value_name = "N", conflicts_with = "seeds", value_parser = value_parser!(u64).range(1..))]
+    messages: Option<u64>,
+    /// Leave out long bursts, large groups and accounts with many devices
+    #[arg(long)]
+    small: bool,
     /// Run this many seeds at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
     jobs: u8,
     /// Measure instead how many sends get through in time while 5% of AWS calls fail
-    #[arg(long, conflicts_with_all = ["steps", "seeds", "jobs"])]
+    #[arg(long, conflicts_with_all = ["steps", "seeds", "messages", "small", "jobs"])]
     availability: bool,
     /// The sends that --availability makes, at 50 a second [default: 6000]
     #[arg(long, value_name = "N", requires = "availability", value_parser = value_parser!(u32).range(1..=1_000_000))]
@@ -62,13 +80,6 @@ pub(crate) struct Simulate {
     pub(crate) verbose: bool,
 }
 
-#[derive(Default)]
-struct Counts {
-    messages: usize,
-    faults: u64,
-    violations: usize,
-}
-
 impl Simulate {
     pub(crate) fn run(&self, runtime: &Runtime) -> Result<()> {
         if self.availability {
@@ -78,16 +89,14 @@ impl Simulate {
             ensure!(met, "under 99.95% were accepted in time, or under 99.9% delivered");
             return Ok(());
         }
-        let seeds = Mutex::new((0..self.seeds.unwrap_or(1)).map(|n| self.seed.wrapping_add(n)));
-        let total = Mutex::new(Counts::default());
+        let (started, total) = (Mutex::new(0), Mutex::new(Counts::default()));
         let work = || -> Result<()> {
-            loop {
-                let Some(seed) = lock(&seeds).next() else { return Ok(()) };
-                let runtime = Builder::new_current_thread().enable_all().build()?;
-                let counts = runtime.block_on(Box::pin(self.run_seed(seed)))?;
+            while let Some(seed) = self.next_seed(&started, &total) {
+                let counts = self.survive_seed(seed)?;
                 self.print(&counts.line("seed", seed))?;
                 lock(&total).add(&counts);
             }
+            Ok(())
         };
         thread::scope(|scope| -> Result<()> {
             let start =
@@ -98,31 +107,78 @@ impl Simulate {
             Ok(())
         })?;
         let total = lock(&total);
-        if let Some(seeds) = self.seeds {
-            self.print(&total.line("seeds", seeds))?;
+        if self.seeds.is_some() || self.messages.is_some() {
+            self.print(&total.line("seeds", total.runs))?;
         }
         ensure!(total.violations == 0, "the simulation found violations: {}", total.violations);
+        ensure!(total.messages >= self.messages.unwrap_or(0), "the runs carry no messages");
         Ok(())
     }
 
+    fn next_seed(&self, started: &Mutex<u64>, total: &Mutex<Counts>) -> Option<u64> {
+        let (mut started, total) = (lock(started), lock(total));
+        let is_wanted = match self.messages {
+            Some(messages) => total.messages < messages && total.empty_runs < EMPTY_RUNS,
+            None => *started < self.seeds.unwrap_or(1),
+        };
+        let seed = self.seed.wrapping_add(*started);
+        *started += u64::from(is_wanted);
+        is_wanted.then_some(seed)
+    }
+
+    /// However a seed fails, the others go on.
+    fn survive_seed(&self, seed: u64) -> io::Result<Counts> {
+        let run = || -> Result<Counts> {
+            let runtime = Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(Box::pin(self.run_seed(seed)))
+        };
+        match catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
+            Ok(counts) => Ok(counts),
+            Err(error) => {
+                writeln!(io::stderr(), "{}\nseed {seed}: {error:#}", self.command(seed))?;
+                Ok(Counts::broken())
+            }
+        }
+    }
+
     async fn run_seed(&self, seed: u64) -> Result<Counts> {
-        let mut world = World::start(seed).await?;
+        let mut world = World::start(seed, self.small).await?;
         let patience = HUNG_PER_STEP * self.steps.saturating_add(EXTRA_STEPS);
         let ended = tokio::time::timeout(patience, Box::pin(world.run(self.steps.into()))).await;
         if let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("it hung"))) {
             world.model.violations.insert(format!("step {} did not end: {error:#}", world.step));
         }
         world.log_faults();
-        let violations = &world.model.violations;
-        if self.verbose || !violations.is_empty() {
-            let mut stderr = io::stderr().lock();
-            writeln!(stderr, "restante-lab simulate --seed {seed} --steps {}", self.steps)?;
-            let recent = &world.history[world.history.len().saturating_sub(HISTORY_LINES)..];
-            recent.iter().try_for_each(|line| writeln!(stderr, "{line}"))?;
-            violations.iter().try_for_each(|line| writeln!(stderr, "seed {seed}: {line}"))?;
+        if self.verbose || !world.model.violations.is_empty() {
+            self.print_story(seed, &world)?;
         }
-        let (messages, violations) = (world.model.accepted(), violations.len());
-        Ok(Counts { messages, faults: world.faults, violations })
+        Ok(Counts::of(&world))
+    }
+
+    /// The command that repeats a run, its history, its devices and its findings.
+    fn print_story(&self, seed: u64, world: &World) -> io::Result<()> {
+        let mut stderr = io::stderr().lock();
+        writeln!(stderr, "{}", self.command(seed))?;
+        let recent = &world.history[world.history.len().saturating_sub(HISTORY_LINES)..];
+        for line in recent.iter().chain(&world.model.biographies()) {
+            writeln!(stderr, "{line}")?;
+        }
+        // Findings are sorted, and begin with their kind and device.
+        let findings: Vec<&String> = world.model.violations.iter().collect();
+        for alike in findings.chunk_by(|a, b| a.split(',').next() == b.split(',').next()) {
+            for line in alike.iter().take(FINDING_LINES) {
+                writeln!(stderr, "seed {seed}: {line}")?;
+            }
+            if alike.len() > FINDING_LINES {
+                writeln!(stderr, "seed {seed}: and {} more like it", alike.len() - FINDING_LINES)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn command(&self, seed: u64) -> String {
+        let small = if self.small { " --small" } else { "" };
+        format!("restante-lab simulate --seed {seed} --steps {}{small}", self.steps)
     }
 
     fn print(&self, result: &Value) -> io::Result<()> {
@@ -131,22 +187,5 @@ impl Simulate {
         }
         let parts: Vec<_> = fields(result).map(|(name, value)| format!("{name} {value}")).collect();
         writeln!(io::stdout(), "{}", parts.join(", "))
-    }
-}
-
-impl Counts {
-    fn add(&mut self, other: &Self) {
-        self.messages += other.messages;
-        self.faults += other.faults;
-        self.violations += other.violations;
-    }
-
-    fn line(&self, name: &str, value: u64) -> Value {
-        json!({
-            name: value,
-            "messages": self.messages,
-            "faults": self.faults,
-            "violations": self.violations,
-        })
     }
 }

@@ -12,7 +12,8 @@ use tokio::time::{sleep, timeout};
 use super::{
     device::{HEARTBEAT, PAST_ANY_BACKOFF, sync},
     model::Place,
-    world::{NAMES, World},
+    shape::NAMES,
+    world::World,
 };
 
 /// In real time. Only a failing run waits this long.
@@ -22,6 +23,8 @@ const NO_HEARTBEAT: Duration = Duration::from_hours(1);
 /// So long that the sender does not leave a held post for later.
 const NO_TIMEOUT: Duration = Duration::from_hours(1);
 const POLL: Duration = Duration::from_millis(10);
+/// Everyone has caught up, so little else can arrive with a message.
+const NEWEST: usize = 20;
 /// By the relay's clock.
 const NUDGE_WITHIN: Duration = Duration::from_secs(2);
 
@@ -63,9 +66,9 @@ impl World {
         let reader = self.someone_else(author);
         let (from, to) = (self.first_device(author), self.first_device(reader));
         // Any repair that the pair still needs is done first.
-        self.send(from, Place::Person(reader)).await?;
-        self.send(to, Place::Person(author)).await?;
-        self.audit().await?;
+        self.send_few(from, Place::Person(reader)).await?;
+        self.send_few(to, Place::Person(author)).await?;
+        Box::pin(self.audit()).await?;
         // Each message below gets one sync, which must not skip it.
         self.relays.pass(PAST_ANY_BACKOFF).await;
         for hazard in [Hazard::LateBind, Hazard::FailedPush, Hazard::FalseGone, Hazard::LostFrame] {
@@ -119,6 +122,7 @@ impl World {
         for stack in &self.relays.stacks {
             stack.clear_faults();
         }
+        tokio::task::yield_now().await;
         self.observe(to)?;
         self.observe(from)
     }
@@ -132,7 +136,9 @@ async fn live(connection: &Connection) {
 }
 
 async fn arrival(client: &Client, text: &str) -> Result<()> {
-    while !client.history(&Query::default())?.iter().any(|message| message.text == text) {
+    let mut newest = Query::default();
+    newest.limit = Some(NEWEST);
+    while !client.history(&newest)?.iter().any(|message| message.text == text) {
         sleep(POLL).await;
     }
     Ok(())

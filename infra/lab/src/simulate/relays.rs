@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Result;
 use aws_sdk_dynamodb::types::AttributeValue;
-use restante::{Address, ConversationUri, MessageId, ObligationState, RelayMap};
+use restante::{Address, ConversationUri, ObligationState, RelayMap};
 use restante_dev::{Options, Stack, TestClock};
 use restante_protocol::{Clock, Time, limits};
 use restante_store::obligations::MessageRef;
@@ -139,23 +139,33 @@ impl Relays {
         Ok(())
     }
 
-    /// The sequence of the last message that a group's authority has accepted.
-    pub(super) async fn last_sequence(&self, relay: usize, uri: &ConversationUri) -> Result<u64> {
-        let head = self.stacks[relay].store().conversation(uri.id).await?;
-        Ok(head.map_or(0, |head| head.sequence))
-    }
-
-    /// What an authority has on record for one message, unless that has expired.
-    pub(super) async fn obligations(
+    /// The first message after `after` with an obligation that is pending, and to whom. If there is
+    /// none, the sequence of the last message that the group's authority has accepted.
+    pub(super) async fn first_open(
         &self,
         relay: usize,
-        at: MessageRef,
-    ) -> Result<Vec<(MessageId, Address, ObligationState)>> {
+        uri: &ConversationUri,
+        after: u64,
+    ) -> Result<(u64, Vec<Address>)> {
         let store = self.stacks[relay].store();
-        let Some(message) = store.accepted(at, self.now()).await? else { return Ok(Vec::new()) };
-        let results = store.page_results(at, &message.pages()).await?;
-        let owed = store.obligations(at, &message, results).await?;
-        Ok(owed.into_iter().map(|owed| (message.id, owed.recipient, owed.state)).collect())
+        let Some(head) = store.conversation(uri.id).await? else { return Ok((after, Vec::new())) };
+        let every_page: Vec<usize> = (0..head.snapshot().len()).collect();
+        for sequence in after + 1..=head.sequence {
+            let at = MessageRef { conversation: uri.id, sequence };
+            // One read settles nearly every message.
+            if store.page_results(at, &every_page).await?.iter().all(|page| !page.is_open()) {
+                continue;
+            }
+            let Some(message) = store.accepted(at, self.now()).await? else { continue };
+            let results = store.page_results(at, &message.pages()).await?;
+            let owed = store.obligations(at, &message, results).await?.into_iter();
+            let pending = owed.filter(|owed| owed.state == ObligationState::Pending);
+            let members: Vec<_> = pending.map(|owed| owed.recipient).collect();
+            if !members.is_empty() {
+                return Ok((sequence, members));
+            }
+        }
+        Ok((head.sequence, Vec::new()))
     }
 }
 

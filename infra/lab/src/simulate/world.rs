@@ -1,9 +1,9 @@
 //! One seed's run: its relays, people and devices, and the ways in which a device is made to act.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use restante::{Client, Error, ErrorKind, GroupOptions, MessageId, Query, Registration, Time};
+use restante::{Client, Error, ErrorKind, Event, MessageId, Query, Time};
 use restante_dev::{
     TestClock,
     random_faults::{Dice, Spec},
@@ -13,11 +13,11 @@ use super::{
     device::{Device, PAST_ANY_BACKOFF, Setup, sync},
     injector::Injector,
     model::Model,
+    outages::Full,
     relays::{DOMAINS, Item, Relays},
+    shape::Shape,
 };
 
-/// They take turns between the relays. The first two each make a group on theirs, and stay in it.
-pub(super) const NAMES: [&str; 4] = ["ann", "bob", "cy", "dee"];
 pub(super) const GROUPS: usize = DOMAINS.len();
 /// The seed picks a moment in 2027, since budgets, tokens and keys turn over at fixed times.
 const EARLIEST_START_SECS: u64 = 1_798_761_600;
@@ -29,6 +29,7 @@ const RETRY_PAUSES: [Duration; 3] =
 const TABLES: [&str; 6] = ["messages", "records", "packets", "events", "jobs", "deferred"];
 
 pub(super) struct World {
+    pub(super) shape: Shape,
     pub(super) devices: Vec<Device>,
     pub(super) phrases: Vec<String>,
     pub(super) model: Model,
@@ -38,8 +39,12 @@ pub(super) struct World {
     pub(super) copies: Vec<Vec<Item>>,
     /// The files that nobody has downloaded yet, with their letters.
     pub(super) files: Vec<(usize, MessageId, PathBuf)>,
-    /// The groups and sequences whose obligations have all ended.
-    pub(super) ended: BTreeSet<(usize, u64)>,
+    /// For each group, the sequence up to which all obligations have ended.
+    pub(super) ended: [u64; GROUPS],
+    /// By device.
+    pub(super) full: BTreeMap<usize, Full>,
+    /// How often a device in Lockdown had to allow the identified route.
+    pub(super) consents: u64,
     pub(super) history: Vec<String>,
     pub(super) faults: u64,
     pub(super) step: u64,
@@ -51,7 +56,7 @@ pub(super) fn relay_of(person: usize) -> usize {
 }
 
 impl World {
-    pub(super) async fn start(seed: u64) -> Result<Self> {
+    pub(super) async fn start(seed: u64, is_small: bool) -> Result<Self> {
         let mut dice = Dice::new(seed);
         let start = Time::from_secs(EARLIEST_START_SECS + dice.below("start", YEAR_SECS) as u64);
         let relays = Relays::start(TestClock::frozen_at(start), seed).await?;
@@ -60,6 +65,7 @@ impl World {
             injector.attach(stack);
         }
         Ok(Self {
+            shape: Shape::draw(&mut dice, is_small),
             devices: Vec::new(),
             phrases: Vec::new(),
             model: Model::default(),
@@ -67,7 +73,9 @@ impl World {
             injector,
             copies: vec![Vec::new(); DOMAINS.len()],
             files: Vec::new(),
-            ended: BTreeSet::new(),
+            ended: [0; GROUPS],
+            full: BTreeMap::new(),
+            consents: 0,
             history: Vec::new(),
             faults: 0,
             step: 0,
@@ -79,15 +87,20 @@ impl World {
     pub(super) async fn run(&mut self, steps: u64) -> Result<()> {
         Box::pin(self.populate()).await?;
         for step in 1..=steps + 1 {
-            self.step = step;
+            (self.step, self.model.step) = (step, step);
             self.dice.turn_to(step);
             self.injector.turn_to(step);
             if step <= steps {
                 let pause = self.dice.below("pause", 8) as u64;
                 self.relays.pass(Duration::from_secs(pause)).await;
+                self.make_room_where_due().await?;
                 Box::pin(self.act()).await?;
             } else {
                 Box::pin(self.conclude()).await?;
+            }
+            // A witness may hold a message that raised no event.
+            if self.model.doubts_a_tick() {
+                self.observe_everyone()?;
             }
             self.model.check_ticks();
             self.log_faults();
@@ -95,35 +108,6 @@ impl World {
                 break;
             }
         }
-        Ok(())
-    }
-
-    /// Nobody has written to anybody yet, so first contact happens under faults.
-    async fn populate(&mut self) -> Result<()> {
-        self.injector.set_active(false);
-        for (person, name) in NAMES.into_iter().enumerate() {
-            let (setup, registration) = (self.setup(), Registration::new(name, self.url(person)));
-            let (client, phrase) =
-                Box::pin(Client::register(setup.fresh_options(), registration)).await?;
-            self.model.people.push(client.address().clone());
-            self.phrases.push(phrase.as_str().to_owned());
-            self.add_device(person, client, setup);
-        }
-        for group in 0..GROUPS {
-            let create = async |client: Client| -> Result<_> {
-                Ok(client.create_group(GroupOptions::new("Simulated")).await?.uri)
-            };
-            let uri = self.insist(self.first_device(group), create).await?;
-            self.model.groups.push(uri);
-            self.model.join(group, group);
-            for guest in [group + 1, group + 2] {
-                self.invite(group, guest).await?;
-            }
-        }
-        let person = self.dice.below("person", NAMES.len());
-        self.link(person).await?;
-        self.copy_relays().await?;
-        self.injector.set_active(true);
         Ok(())
     }
 
@@ -147,20 +131,74 @@ impl World {
         self.model.devices_of(person)[0]
     }
 
+    /// The first device, once it knows the account's decisions, so that it can make another.
+    pub(super) async fn decider(&mut self, person: usize) -> Result<usize> {
+        let device = self.first_device(person);
+        if self.model.is_stale(device) {
+            self.catch_up(&[device]).await?;
+        }
+        Ok(device)
+    }
+
     /// For the next device.
     pub(super) fn setup(&self) -> Setup {
         Setup::new(&self.relays, &format!("device-{}", self.devices.len()))
     }
 
     pub(super) fn add_device(&mut self, person: usize, client: Client, setup: Setup) -> usize {
-        self.model.link(person);
         self.devices.push(Device { client, setup, backup: None });
-        self.devices.len() - 1
+        self.model.link(person)
     }
 
+    /// Gives a new device its owner's settings.
+    pub(super) async fn finish_setup(&mut self, device: usize) -> Result<()> {
+        if self.shape.habits_of(self.model.owner(device)).lockdown {
+            let lock_down = async |client: Client| -> Result<()> {
+                client.configure(|settings| settings.lockdown = true).await?;
+                Ok(())
+            };
+            self.insist(device, lock_down).await?;
+        }
+        // What it is owed begins at a time, so no letter may share that time.
+        self.relays.pass(Duration::from_secs(1)).await;
+        Ok(())
+    }
+
+    /// Tells the model of a device's new events.
     pub(super) fn observe(&mut self, device: usize) -> Result<()> {
+        let (mut stream, mut events) = (self.devices[device].client.events(), Vec::new());
+        let mut reports = BTreeMap::new();
+        while let Some(event) = stream.try_next()? {
+            if let Event::Unreadable { reason, from, .. } = &event {
+                let sender = from.as_ref().map_or("nobody", restante::Address::as_str);
+                *reports.entry(format!("{reason}, from {sender}")).or_insert(0_u32) += 1;
+            }
+            events.push(event);
+        }
+        for (report, count) in reports {
+            self.log(format!("{} reports {count} {report}", self.model.device_name(device)));
+        }
+        self.model.observe_events(device, &events);
+        Ok(())
+    }
+
+    /// Tells it of the whole history too, which is costly.
+    pub(super) fn observe_all(&mut self, device: usize) -> Result<()> {
+        self.observe(device)?;
         let history = self.devices[device].client.history(&Query::default())?;
-        self.model.observe(device, &history);
+        self.model.observe_history(device, &history);
+        Ok(())
+    }
+
+    pub(super) fn observe_everyone(&mut self) -> Result<()> {
+        self.model.active().into_iter().try_for_each(|device| self.observe_all(device))
+    }
+
+    /// One sync, which may fail.
+    pub(super) async fn try_sync(&mut self, device: usize) -> Result<()> {
+        if self.attempt(device, sync).await?.is_ok() {
+            self.model.synced(device);
+        }
         Ok(())
     }
 
@@ -197,7 +235,7 @@ impl World {
     }
 
     /// Tries until it works, as a person would, so that the model knows how it ended. Only the
-    /// first try meets faults.
+    /// first try meets faults, of which a full inbox is one.
     pub(super) async fn insist<T>(
         &mut self,
         device: usize,
@@ -209,6 +247,7 @@ impl World {
             if outcome.is_ok() {
                 break;
             }
+            Box::pin(self.make_room_for_all()).await?;
             self.relays.pass(pause).await;
             outcome = self.attempt(device, &work).await?;
         }
@@ -221,6 +260,7 @@ impl World {
         let active = self.injector.set_active(false);
         for device in devices {
             self.insist(*device, sync).await?;
+            self.model.synced(*device);
         }
         self.injector.set_active(active);
         Ok(())

@@ -3,10 +3,16 @@
 //! It knows nothing of sessions, routes or queues, and calls neither the SDK nor a relay. People,
 //! devices, groups and letters are numbered in the order in which they appear.
 
-mod checks;
+mod facts;
+mod findings;
+mod observe;
+mod order;
+mod owed;
+mod ticks;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+pub(super) use owed::Cause;
 use restante::{Address, Chat, ConversationUri, MessageId, State, Time};
 use restante_protocol::limits;
 
@@ -19,17 +25,24 @@ pub(super) struct Model {
     pub(super) groups: Vec<ConversationUri>,
     pub(super) block: Option<Block>,
     pub(super) violations: BTreeSet<String>,
+    /// The run's step, by which findings point into its history.
+    pub(super) step: u64,
     devices: Vec<Reader>,
-    seats: Vec<Seat>,
+    /// By group and person, oldest first.
+    seats: BTreeMap<(usize, usize), Vec<Seat>>,
     letters: Vec<Letter>,
-    numbers: BTreeMap<MessageId, usize>,
+    numbers: HashMap<MessageId, usize>,
+    /// For each life of a store, the letters in the order in which they got their place in it.
+    timelines: Vec<Vec<usize>>,
     /// Ticks that devices have begun to show in this step, by letter.
     claims: Vec<(usize, State)>,
+    /// The copies that an audit found rightly missing, by device and letter.
+    missing: BTreeMap<(usize, usize), Cause>,
     now: Moment,
 }
 
 /// Where a letter is sent.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Place {
     Person(usize),
     Group(usize),
@@ -39,35 +52,62 @@ pub(super) enum Place {
 pub(super) struct Block {
     pub(super) by: usize,
     pub(super) whom: usize,
-    /// It holds at once on this device, and on the account's others when they have heard.
-    device: usize,
-    since: Moment,
 }
 
 /// A device.
+#[derive(Default)]
 struct Reader {
     person: usize,
-    /// It is owed what is written after this: since it was linked, or last rolled back.
-    owed_since: Moment,
-    /// The same for groups, which also counts from its relay's last restore.
-    groups_owed_since: Moment,
+    linked: Moment,
+    linked_in_step: u64,
+    /// If it was recovered: the earlier letters that no device of its account had shown.
+    inherited: BTreeSet<usize>,
     retired: Option<Moment>,
-    /// Its history, by letter, as last seen.
-    shows: BTreeMap<usize, Shown>,
-    /// The people whose mail it has reported as unreadable.
-    reported: BTreeSet<usize>,
+    store: Store,
+    timeline: usize,
+    backup: Option<Backup>,
+    /// The steps in which it was restored, each with the step of the copy.
+    restores: Vec<(u64, u64)>,
+    /// From a restore until the next successful sync: whom the old copy may take for blocked.
+    old_blocks: Option<BTreeSet<usize>>,
+    /// By person: until when it may have thrown their mail away under an old block.
+    discarded_until: BTreeMap<usize, Moment>,
+    /// Since when it has known of the present block. Its siblings may not have heard yet.
+    blocking_since: Option<Moment>,
+    /// The people for whom it has asked to use the identified route.
+    needs_route: BTreeSet<usize>,
 }
 
-#[derive(Clone, Copy)]
+/// What a device's store holds, and so what a restore takes back.
+#[derive(Clone, Default)]
+struct Store {
+    /// By letter.
+    shows: BTreeMap<usize, Shown>,
+    deleted: BTreeSet<usize>,
+    /// By row, as the events have told them.
+    gaps: BTreeMap<MessageId, (Chat, u64)>,
+}
+
+#[derive(Clone)]
+struct Backup {
+    store: Store,
+    timeline: Vec<usize>,
+    blocks: BTreeSet<usize>,
+    taken: Moment,
+    step: u64,
+}
+
+#[derive(Clone, Copy, Default)]
 struct Shown {
     state: Option<State>,
+    /// The state in its last status event. A message's own event can be ahead of those.
+    reported: Option<State>,
     /// It has its final place in its chat. A group's draft has none yet.
     placed: bool,
+    announced: bool,
 }
 
 struct Seat {
-    group: usize,
-    person: usize,
     from: Moment,
     until: Option<Moment>,
 }
@@ -79,19 +119,31 @@ struct Letter {
     device: usize,
     place: Place,
     written: Moment,
+    step: u64,
     time: Time,
-    /// What its author could see while writing.
-    follows: Vec<usize>,
+    /// What its author could see while writing: a timeline, and how much of it.
+    follows: (usize, usize),
     /// When it was first seen with a tick.
     accepted: Option<Moment>,
-    /// No further copy is owed: it expired, met a block, or its outbox is gone.
-    lapsed: bool,
-    /// Its author can no longer hand out its key, so a report may stand in for a copy.
-    orphaned: bool,
-    /// The members whose obligation has failed visibly.
-    failed_for: BTreeSet<usize>,
+    /// A restore has put it back in an outbox.
+    requeued: bool,
+    expired: bool,
+    /// It is direct, and one of the two has blocked the other after or while it was written.
+    blocked: bool,
+    /// The people of whom a device has ever shown it.
     held_by: BTreeSet<usize>,
     read_by: BTreeSet<usize>,
+}
+
+impl Letter {
+    /// The chat in which this person would see it. An outsider has none for a direct one.
+    fn place_for(&self, person: usize) -> Option<Place> {
+        match self.place {
+            Place::Person(to) if to == person => Some(Place::Person(self.author)),
+            Place::Person(_) if self.author != person => None,
+            place => Some(place),
+        }
+    }
 }
 
 impl Model {
@@ -106,11 +158,20 @@ impl Model {
 
     /// Those that have been neither revoked nor lost.
     pub(super) fn active(&self) -> Vec<usize> {
-        (0..self.devices.len()).filter(|device| self.devices[*device].retired.is_none()).collect()
+        (0..self.devices.len()).filter(|device| self.is_active(*device)).collect()
     }
 
     pub(super) fn retired(&self) -> Vec<usize> {
-        (0..self.devices.len()).filter(|device| self.devices[*device].retired.is_some()).collect()
+        (0..self.devices.len()).filter(|device| !self.is_active(*device)).collect()
+    }
+
+    pub(super) fn is_active(&self, device: usize) -> bool {
+        self.devices[device].retired.is_none()
+    }
+
+    /// Whether it has been restored, and has not synced since.
+    pub(super) fn is_stale(&self, device: usize) -> bool {
+        self.devices[device].old_blocks.is_some()
     }
 
     /// The first device comes first.
@@ -118,22 +179,61 @@ impl Model {
         self.active().into_iter().filter(|device| self.owner(*device) == person).collect()
     }
 
+    /// How many devices are to show what this person writes there.
+    pub(super) fn audience(&self, author: usize, place: Place) -> usize {
+        let is_party = |person: usize| match place {
+            Place::Person(to) => person == to || person == author,
+            Place::Group(group) => self.is_member(group, person),
+        };
+        self.active().into_iter().filter(|device| is_party(self.owner(*device))).count()
+    }
+
     pub(super) fn is_member(&self, group: usize, person: usize) -> bool {
         self.member_since(group, person).is_some()
     }
 
     fn member_since(&self, group: usize, person: usize) -> Option<Moment> {
-        let mut open = self.seats.iter().filter(|seat| seat.until.is_none());
-        open.find(|seat| (seat.group, seat.person) == (group, person)).map(|seat| seat.from)
+        let seat = self.seats.get(&(group, person))?.last()?;
+        seat.until.is_none().then_some(seat.from)
+    }
+
+    /// Its author or recipient. In a group, whoever has kept their seat since before it was written.
+    fn is_party(&self, letter: &Letter, person: usize) -> bool {
+        match letter.place {
+            Place::Person(to) => person == to || person == letter.author,
+            Place::Group(group) => {
+                self.member_since(group, person).is_some_and(|from| from < letter.written)
+            }
+        }
+    }
+
+    /// In a group: whether they had a seat at any moment at which it may have been accepted.
+    fn may_see(&self, letter: &Letter, person: usize) -> bool {
+        let overlaps = |seat: &Seat| {
+            seat.until.is_none_or(|until| until > letter.written)
+                && (letter.requeued || letter.accepted.is_none_or(|accepted| seat.from < accepted))
+        };
+        person == letter.author
+            || match letter.place {
+                Place::Person(to) => to == person,
+                Place::Group(group) => {
+                    self.seats.get(&(group, person)).is_some_and(|seats| seats.iter().any(overlaps))
+                }
+            }
     }
 
     pub(super) fn has_blocked(&self, by: usize, whom: usize) -> bool {
         self.block.is_some_and(|block| (block.by, block.whom) == (by, whom))
     }
 
-    /// Whether this is the device that blocked them. The account's others may not have heard yet.
+    /// Whether this device must know that they are blocked.
     pub(super) fn blocked_on(&self, device: usize, whom: usize) -> bool {
-        self.block.is_some_and(|block| (block.device, block.whom) == (device, whom))
+        self.has_blocked(self.owner(device), whom) && self.devices[device].blocking_since.is_some()
+    }
+
+    /// Whether this device is an old copy that may still take them for blocked.
+    pub(super) fn blocked_on_old_copy(&self, device: usize, whom: usize) -> bool {
+        self.devices[device].old_blocks.as_ref().is_some_and(|blocks| blocks.contains(&whom))
     }
 
     pub(super) fn chat(&self, place: Place) -> Chat {
@@ -143,15 +243,16 @@ impl Model {
         }
     }
 
-    pub(super) fn device_name(&self, device: usize) -> String {
-        format!("{}/{device}", self.people[self.owner(device)].name())
+    fn place(&self, chat: &Chat) -> Option<Place> {
+        match chat {
+            Chat::Direct(address) => self.person(address).map(Place::Person),
+            Chat::Group(uri) => self.groups.iter().position(|it| it == uri).map(Place::Group),
+            _ => None,
+        }
     }
 
-    pub(super) fn place_name(&self, place: Place) -> String {
-        match place {
-            Place::Person(person) => self.people[person].name().to_owned(),
-            Place::Group(group) => format!("group {group}"),
-        }
+    fn person(&self, address: &Address) -> Option<usize> {
+        self.people.iter().position(|known| known == address)
     }
 
     pub(super) fn next_letter(&self) -> usize {
@@ -159,136 +260,33 @@ impl Model {
     }
 
     /// How many letters have had tick 1.
-    pub(super) fn accepted(&self) -> usize {
-        self.letters.iter().filter(|letter| letter.accepted.is_some()).count()
+    pub(super) fn accepted(&self) -> u64 {
+        self.letters.iter().filter(|letter| letter.accepted.is_some()).count() as u64
+    }
+
+    /// The newest letters that a device shows, but for those in its outbox.
+    pub(super) fn newest(&self, device: usize, count: usize) -> Vec<(usize, MessageId)> {
+        let shows = self.devices[device].store.shows.iter().rev();
+        let sent = shows.filter(|(_, shown)| shown.state != Some(State::Queued));
+        sent.take(count).map(|(number, _)| (*number, self.letters[*number].id)).collect()
     }
 
     /// The devices that show an accepted letter, unless it is so old that its file may be gone.
     pub(super) fn downloaders(&self, number: usize, now: Time) -> Vec<usize> {
         let letter = &self.letters[number];
         let kept = letter.accepted.is_some() && now.since(letter.time) < limits::RETENTION;
-        let shows = |device: &usize| kept && self.devices[*device].shows.contains_key(&number);
-        self.active().into_iter().filter(shows).collect()
+        self.active().into_iter().filter(|device| kept && self.shows(*device, number)).collect()
     }
 
-    pub(super) fn link(&mut self, person: usize) {
-        let now = self.moment();
-        self.devices.push(Reader {
-            person,
-            owed_since: now,
-            groups_owed_since: now,
-            retired: None,
-            shows: BTreeMap::new(),
-            reported: BTreeSet::new(),
-        });
+    fn shows(&self, device: usize, number: usize) -> bool {
+        self.devices[device].store.shows.contains_key(&number)
     }
 
-    pub(super) fn retire(&mut self, device: usize) {
-        self.devices[device].retired = Some(self.moment());
-        self.lose_outbox(device);
+    fn has_deleted(&self, device: usize, number: usize) -> bool {
+        self.devices[device].store.deleted.contains(&number)
     }
 
-    /// What the old copy lacks, the device had released, and so is not owed again.
-    pub(super) fn roll_back(&mut self, device: usize) {
-        let now = self.moment();
-        let reader = &mut self.devices[device];
-        (reader.owed_since, reader.groups_owed_since) = (now, now);
-        reader.shows.clear();
-        self.lose_outbox(device);
-    }
-
-    /// Tick 1 stands for one device of the recipient. The rest is up to the sender's store.
-    fn lose_outbox(&mut self, device: usize) {
-        for letter in self.letters.iter_mut().filter(|letter| letter.device == device) {
-            match letter.place {
-                Place::Person(_) => letter.lapsed = true,
-                Place::Group(_) => letter.orphaned = true,
-            }
-        }
-    }
-
-    /// A fanout that was under way may have met the relay's old list of devices.
-    pub(super) fn relay_restored(&mut self, device: usize) {
-        self.devices[device].groups_owed_since = self.moment();
-    }
-
-    pub(super) fn join(&mut self, group: usize, person: usize) {
-        let from = self.moment();
-        self.seats.push(Seat { group, person, from, until: None });
-    }
-
-    pub(super) fn leave(&mut self, group: usize, person: usize) {
-        let now = self.moment();
-        for seat in self.seats.iter_mut().filter(|it| (it.group, it.person) == (group, person)) {
-            seat.until = seat.until.or(Some(now));
-        }
-        for letter in &mut self.letters {
-            letter.orphaned |= letter.author == person && letter.place == Place::Group(group);
-        }
-    }
-
-    pub(super) fn begin_block(&mut self, device: usize, whom: usize) {
-        self.block = Some(Block { by: self.owner(device), whom, device, since: self.moment() });
-    }
-
-    /// Whatever was on its way between the two has been thrown away.
-    pub(super) fn end_block(&mut self) {
-        let Some(Block { by, whom, .. }) = self.block.take() else { return };
-        for letter in &mut self.letters {
-            let pair = [(by, Place::Person(whom)), (whom, Place::Person(by))];
-            letter.lapsed |= pair.contains(&(letter.author, letter.place));
-        }
-    }
-
-    pub(super) fn expire(&mut self, now: Time) {
-        for letter in &mut self.letters {
-            letter.lapsed |= now.since(letter.time) >= limits::RETENTION;
-        }
-    }
-
-    pub(super) fn write(
-        &mut self,
-        device: usize,
-        place: Place,
-        id: MessageId,
-        text: String,
-        time: Time,
-    ) {
-        let (written, reader) = (self.moment(), &self.devices[device]);
-        let visible = reader.shows.iter().filter(|(_, shown)| shown.placed);
-        self.numbers.insert(id, self.letters.len());
-        self.letters.push(Letter {
-            id,
-            text,
-            author: reader.person,
-            device,
-            place,
-            written,
-            time,
-            follows: visible.map(|(number, _)| *number).collect(),
-            accepted: None,
-            lapsed: false,
-            orphaned: false,
-            failed_for: BTreeSet::new(),
-            held_by: BTreeSet::new(),
-            read_by: BTreeSet::new(),
-        });
-    }
-
-    pub(super) fn read(&mut self, person: usize, id: MessageId) {
-        if let Some(number) = self.numbers.get(&id) {
-            self.letters[*number].read_by.insert(person);
-        }
-    }
-
-    pub(super) fn obligation_failed(&mut self, id: MessageId, member: &Address) {
-        let person = self.person(member);
-        if let Some(number) = self.numbers.get(&id) {
-            self.letters[*number].failed_for.extend(person);
-        }
-    }
-
-    fn person(&self, address: &Address) -> Option<usize> {
-        self.people.iter().position(|known| known == address)
+    fn lacks(&self, device: usize, number: usize) -> bool {
+        !self.shows(device, number) && !self.has_deleted(device, number)
     }
 }
