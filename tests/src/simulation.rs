@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, path::Path, process::Stdio};
 
 use restante_dev::{Options, Stack};
-use serde_json::json;
+use serde_json::Value;
 
 use crate::support::process::{Cli, Running, command, finish};
 
@@ -15,25 +15,60 @@ async fn relay_with(faults: &str, data: &Path) -> (Running, String) {
     (relay, url)
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn fixed_seeds_break_no_promise() {
-    let args =
-        ["simulate", "--seed", "1", "--seeds", "3", "--steps", "25", "--jobs", "2", "--json"];
-    let ran = finish(command("restante-lab").args(args), b"").await;
+/// Returns the line of each seed, and that of the totals.
+async fn simulate(args: &[&str]) -> (Vec<Value>, Value) {
+    let mut lab = command("restante-lab");
+    let ran = finish(lab.args(["simulate", "--small", "--json"]).args(args), b"").await;
     assert_eq!(ran.code, 0, "{}", ran.stderr);
-
     let mut lines = ran.lines();
     let total = lines.pop().unwrap();
-    let each = |name: &str| lines.iter().map(|line| line[name].as_u64().unwrap()).collect();
-    let [mut seeds, messages, faults]: [Vec<u64>; 3] = ["seed", "messages", "faults"].map(each);
-    seeds.sort_unstable();
-    assert_eq!(seeds, [1, 2, 3]);
-    let (messages, faults) = (messages.iter().sum::<u64>(), faults.iter().sum::<u64>());
+    (lines, total)
+}
+
+fn number(line: &Value, pointer: &str) -> u64 {
+    line.pointer(pointer).and_then(Value::as_u64).unwrap_or_else(|| panic!("{pointer}: {line}"))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn fixed_seeds_break_no_promise() {
+    let (lines, total) = simulate(&["--seeds", "3", "--steps", "25", "--jobs", "2"]).await;
+    let seeds: BTreeSet<_> = lines.iter().map(|line| number(line, "/seed")).collect();
+    assert_eq!(seeds, BTreeSet::from([1, 2, 3]));
+    assert_eq!((number(&total, "/seeds"), number(&total, "/violations")), (3, 0));
+    let (messages, faults) = (number(&total, "/messages"), number(&total, "/faults"));
     assert!(messages >= 30 && faults >= 10, "the runs did next to nothing: {total}");
-    assert_eq!(
-        total,
-        json!({ "seeds": 3, "messages": messages, "faults": faults, "violations": 0 })
-    );
+
+    let causes = ["gap_deleted", "gap_no_holder", "expired", "no_trace", "blocked"];
+    let others = ["/messages", "/faults", "/gaps", "/consents"].map(str::to_owned);
+    for pointer in causes.map(|cause| format!("/missing/{cause}")).into_iter().chain(others) {
+        let sum: u64 = lines.iter().map(|line| number(line, &pointer)).sum();
+        assert_eq!(number(&total, &pointer), sum, "{pointer}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn seeds_run_until_enough_messages_have_had_their_tick() {
+    // A run without steps sends 12 messages at most.
+    let (lines, total) = simulate(&["--seed", "4", "--messages", "13", "--steps", "0"]).await;
+    let seeds: Vec<_> = lines.iter().map(|line| number(line, "/seed")).collect();
+    assert_eq!(seeds[..2], [4, 5]);
+    let (all, last) = (number(&total, "/messages"), number(lines.last().unwrap(), "/messages"));
+    assert!(all >= 13 && all - last < 13, "{lines:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_backlog_bench_catches_up_with_and_without_the_inbox() {
+    let args = ["bench", "backlog", "--members", "6", "--messages", "30"];
+    let ran = finish(command("restante-lab").args(args), b"").await;
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let report = ran.lines().pop().unwrap();
+    for (inbox, length, messages) in
+        [("open", "short", 3), ("open", "long", 30), ("full", "long", 30)]
+    {
+        let run = &report[format!("{inbox}_inbox")][length];
+        assert_eq!(number(run, "/messages"), messages);
+        assert_eq!(number(run, "/inbox_entries") >= messages, inbox == "open", "{report}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -27,8 +27,11 @@ enum Command {
 /// Runs a command line, whose first word is the program's name.
 pub fn run(args: impl IntoIterator<Item = OsString>) -> ExitCode {
     let cli = Cli::parse_from(args);
-    // A simulation's faults would bury its findings in warnings.
-    let quiet = matches!(&cli.command, Command::Simulate(simulate) if !simulate.verbose);
+    // The faults that these two inject would bury their results in warnings.
+    let quiet = match &cli.command {
+        Command::Simulate(simulate) => !simulate.verbose,
+        Command::Bench(bench) => matches!(bench, Bench::Backlog(_)),
+    };
     if !quiet {
         tracing_subscriber::registry()
             .with(tracing_subscriber::fmt::layer().with_writer(io::stderr))

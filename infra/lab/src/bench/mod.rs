@@ -1,5 +1,6 @@
 //! `restante-lab bench`: measurements against a throwaway stack. Each prints one line of JSON.
 
+mod backlog;
 mod cold;
 mod contacts;
 mod direct;
@@ -31,6 +32,8 @@ pub(crate) enum Bench {
     Direct(direct::Args),
     /// Latency and cost of a message to a large group, beside a group of 3
     Group(group::Args),
+    /// Catching up with a large group's backlog, beside one a tenth as long
+    Backlog(backlog::Args),
     /// Size, start time and memory of each function's release binary
     Cold(cold::Args),
     /// Taking in a long backlog, beside one a tenth as long
@@ -53,6 +56,7 @@ impl Bench {
         let report = match self {
             Self::Direct(args) => direct::run(args).await,
             Self::Group(args) => group::run(args).await,
+            Self::Backlog(args) => backlog::run(args).await,
             Self::Cold(args) => cold::run(args).await,
             Self::Drain(args) => drain::run(args).await,
             Self::Contacts(args) => contacts::run(args).await,

@@ -63,6 +63,19 @@ impl Rig {
         self.run(async move || Ok(Client::register(options, registration).await?.0)).await
     }
 
+    /// A further device of `first`'s account, whose home is [`Self::path`] of `home`.
+    pub(super) async fn link(&self, first: &Client, home: &str) -> Result<Client> {
+        let (options, url) = (self.options(&self.path(home)), self.stack.http().to_owned());
+        self.with(first, async move |first| {
+            let (device, code) =
+                Client::request_device(options, first.address().name(), &url).await?;
+            first.approve_device(&code).await?;
+            device.sync().await?;
+            Ok(device)
+        })
+        .await
+    }
+
     pub(super) fn open(&self, name: &str) -> Result<Client> {
         Ok(Client::open(self.options(&self.path(name)))?)
     }
