@@ -11,7 +11,7 @@ use crate::{
     identity::{Contact, Peer, load_contact, load_peer},
     link::{LinkWork, Packet, append_packet, ask_devices, next_packet, retry_now},
     model::Standing,
-    tx::Tx,
+    tx::{Record, Tx},
     wire::Payload,
 };
 

@@ -32,7 +32,7 @@ use crate::{
     },
     link_state::Header,
     model::{Route, Standing, State},
-    tx::Tx,
+    tx::{Record, Tx},
     wire::{CallNote, Payload},
 };
 
