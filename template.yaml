@@ -935,7 +935,7 @@ Resources:
                 Resource: [!GetAtt NotifyQueue.Arn, !GetAtt FanoutQueue.Arn]
               # Wildcard: each message's parcels are an object.
               - Effect: Allow
-                Action: [s3:PutObject]
+                Action: [s3:GetObject, s3:PutObject]
                 Resource: !Sub ${MediaBucket.Arn}/media/parcels/*
               # Wildcard: the gateway makes up connection ids.
               - Effect: Allow
@@ -962,6 +962,9 @@ Resources:
   SetAdmissionRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /admissions, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  ListAdmissionsRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /admissions/list, Target: !Sub 'integrations/${ConversationsIntegration}'}
   ReviseRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/revise, Target: !Sub 'integrations/${ConversationsIntegration}'}
@@ -983,6 +986,12 @@ Resources:
   PostMessageRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/messages, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  FetchBacklogRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/backlog, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  FindGoneRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/gone, Target: !Sub 'integrations/${ConversationsIntegration}'}
   PostNoteRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/notes, Target: !Sub 'integrations/${ConversationsIntegration}'}

@@ -1,7 +1,7 @@
 asyncapi: 3.0.0
 info:
   title: Restante socket API
-  version: '1'
+  version: '2'
   description: |
     The frames of a Restante relay's WebSocket, from the relay's side: JSON text of at most 32 KiB.
     docs/protocol.md says what to sign, derive and encrypt.

@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: Restante HTTP API
-  version: '1'
+  version: '2'
   description: |
     The routes of a Restante relay. docs/protocol.md says what to sign, derive and encrypt.
     These are the canonical forms: a relay also reads padded or standard base64, upper case in
@@ -350,7 +350,7 @@ paths:
       operationId: fetchRecord
       tags: [Directory]
       summary: Fetch what a recovery needs
-      security: [{recoveryKey: []}]
+      security: [{recoveryKey: []}, {device: []}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
@@ -486,6 +486,7 @@ paths:
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '413': {$ref: '#/components/responses/TooLarge'}
+        '426': {$ref: '#/components/responses/UpgradeRequired'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -735,6 +736,26 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /admissions/list:
+    post:
+      operationId: listAdmissions
+      tags: [Conversations]
+      summary: List the conversations that the account admits
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Admissions'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /conversations/revise:
     post:
       operationId: revise
@@ -891,11 +912,55 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /conversations/backlog:
+    post:
+      operationId: fetchBacklog
+      tags: [Conversations]
+      summary: Fetch a page of the messages that a device lacks
+      security: [{proof: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/FetchBacklog'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Backlog'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /conversations/gone:
+    post:
+      operationId: findGone
+      tags: [Conversations]
+      summary: Ask which members no longer have their account
+      security: [{proof: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/FindGone'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Gone'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /conversations/notes:
     post:
       operationId: postNote
       tags: [Conversations]
-      summary: Pass a receipt, key request or key between the author and one member
+      summary: Pass a receipt, key request or key between two members
       security: [{proof: []}]
       requestBody:
         required: true
@@ -1145,6 +1210,12 @@ components:
             allOf:
               - {$ref: '#/components/schemas/Problem'}
               - {properties: {error: {enum: [over_budget, group_full]}}}
+    UpgradeRequired:
+      description: The client and the relay speak different versions of the protocol.
+      content:
+        application/json:
+          schema:
+            allOf: [{$ref: '#/components/schemas/Problem'}, {properties: {error: {enum: [upgrade_required]}}}]
     RateLimited:
       description: Too much at once. Retry later.
       content:
@@ -1320,6 +1391,7 @@ components:
         - too_large
         - over_budget
         - group_full
+        - upgrade_required
         - rate_limited
         - queue_full
         - unavailable
@@ -1564,6 +1636,10 @@ components:
         identity: {$ref: '#/components/schemas/Identity'}
         invite_only: {type: boolean}
         record: {oneOf: [{$ref: '#/components/schemas/Blob'}, {type: 'null'}]}
+        waiting:
+          description: For the recovery key alone, who has identified mail waiting for the first device.
+          type: array
+          items: {$ref: '#/components/schemas/Address'}
     DeviceCopy:
       type: object
       required: [device, body]
@@ -1671,8 +1747,19 @@ components:
             uri: {$ref: '#/components/schemas/ConversationUri'}
             news: {$ref: '#/components/schemas/News'}
     DrainInbox:
+      description: '`protocol` must be 2. `crowded` has identified mail and invitations refused, until a drain without it.'
       type: object
-      properties: {list: {$ref: '#/components/schemas/ListVersion'}}
+      properties:
+        list: {$ref: '#/components/schemas/ListVersion'}
+        protocol: {$ref: '#/components/schemas/Count32'}
+        mark:
+          description: Replaces the inbox's mark, if that is `from` or there is none.
+          type: object
+          required: [to]
+          properties:
+            from: {oneOf: [{$ref: '#/components/schemas/Bytes8'}, {type: 'null'}]}
+            to: {$ref: '#/components/schemas/Bytes8'}
+        crowded: {type: boolean}
     InboxPage:
       description: '`incarnation` rises when the relay has been restored. `identity` comes when the request''s `list` is not current.'
       type: object
@@ -1684,12 +1771,16 @@ components:
         prekeys: {$ref: '#/components/schemas/PrekeyStock'}
         tokens: {$ref: '#/components/schemas/Count'}
         incarnation: {$ref: '#/components/schemas/Count'}
+        mark: {$ref: '#/components/schemas/Bytes8', description: The inbox's mark after this request.}
+        overflow: {$ref: '#/components/schemas/Count', description: Rises when a conversation's message or notice finds no room.}
         identity: {$ref: '#/components/schemas/Identity'}
         now: {$ref: '#/components/schemas/Time', description: The relay's time.}
     ReleaseInbox:
       type: object
       required: [entries]
-      properties: {entries: {type: array, items: {$ref: '#/components/schemas/EntryId'}, maxItems: 200}}
+      properties:
+        entries: {type: array, items: {$ref: '#/components/schemas/EntryId'}, maxItems: 200}
+        mark: {$ref: '#/components/schemas/Bytes8', description: Becomes the inbox's mark before anything is deleted.}
     WakeToken:
       oneOf:
         - type: object
@@ -1938,6 +2029,19 @@ components:
       properties:
         uri: {$ref: '#/components/schemas/ConversationUri'}
         admission: {oneOf: [{type: string, enum: [accepted, muted, blocked]}, {type: 'null'}]}
+    Admissions:
+      type: object
+      required: [conversations]
+      properties:
+        conversations:
+          type: array
+          items:
+            type: object
+            required: [uri, admission]
+            properties:
+              uri: {$ref: '#/components/schemas/ConversationUri'}
+              admission: {type: string, enum: [accepted, muted, blocked]}
+              title: {$ref: '#/components/schemas/Blob', description: As a manager sealed it to the calling device.}
     Revise:
       type: object
       required: [conversation, proposal]
@@ -2026,9 +2130,53 @@ components:
       type: object
       required: [sequence]
       properties: {sequence: {$ref: '#/components/schemas/Count'}}
+    FetchBacklog:
+      description: Both bounds are exclusive. An `after` of 0 starts where the caller's seat began.
+      type: object
+      required: [conversation, after]
+      properties:
+        conversation: {$ref: '#/components/schemas/ConversationId'}
+        after: {$ref: '#/components/schemas/Count'}
+        before: {$ref: '#/components/schemas/Count'}
+    Backlog:
+      description: Each sequence up to `through` is in `messages` or `expired`, or was not for the caller.
+      type: object
+      required: [messages, expired, through, last, revision]
+      properties:
+        messages: {type: array, items: {$ref: '#/components/schemas/Delivered'}, maxItems: 200}
+        expired:
+          type: array
+          items:
+            description: From `start` up to but not including `end`.
+            type: object
+            required: [start, end]
+            properties:
+              start: {$ref: '#/components/schemas/Count'}
+              end: {$ref: '#/components/schemas/Count'}
+        through: {$ref: '#/components/schemas/Count'}
+        last: {$ref: '#/components/schemas/Count'}
+        revision: {$ref: '#/components/schemas/Count'}
+    FindGone:
+      type: object
+      required: [conversation, members]
+      properties:
+        conversation: {$ref: '#/components/schemas/ConversationId'}
+        members: {type: array, items: {$ref: '#/components/schemas/Address'}, maxItems: 32}
+    Gone:
+      type: object
+      required: [members]
+      properties: {members: {type: array, items: {$ref: '#/components/schemas/Address'}}}
     Note:
       oneOf:
-        - {type: string, const: key_request}
+        - type: object
+          required: [key_request]
+          properties:
+            key_request:
+              type: object
+              required: [to, sequences]
+              properties:
+                to: {$ref: '#/components/schemas/Address'}
+                sequences: {type: array, items: {$ref: '#/components/schemas/Count'}, maxItems: 64}
         - type: object
           required: [receipt]
           properties: {receipt: {$ref: '#/components/schemas/GroupBody'}}
@@ -2111,9 +2259,9 @@ components:
           properties:
             key_request:
               type: object
-              required: [message, from, device]
+              required: [from, device]
               properties:
-                message: {$ref: '#/components/schemas/MessageId'}
+                sequences: {type: array, items: {$ref: '#/components/schemas/Count'}, maxItems: 64}
                 from: {$ref: '#/components/schemas/Address'}
                 device: {$ref: '#/components/schemas/DeviceId'}
         - type: object
@@ -2182,6 +2330,24 @@ components:
               properties:
                 invite: {$ref: '#/components/schemas/Invite'}
                 policy: {$ref: '#/components/schemas/Policy'}
+        - type: object
+          required: [accounts]
+          properties:
+            accounts:
+              description: A member who has no account under this recovery key is `rejected`.
+              type: object
+              required: [members]
+              properties:
+                members:
+                  type: array
+                  maxItems: 32
+                  items:
+                    type: array
+                    prefixItems:
+                      - {$ref: '#/components/schemas/Address'}
+                      - {$ref: '#/components/schemas/PublicKey'}
+                    minItems: 2
+                    maxItems: 2
         - type: object
           required: [note]
           properties:

@@ -4,7 +4,9 @@
 //! Internal to Restante, with no stable API.
 
 mod access;
+mod backlog;
 mod contention;
+mod gone;
 mod invitations;
 mod members;
 mod messages;
@@ -18,8 +20,9 @@ use restante_delivery::{Delivery, jobs::Jobs};
 use restante_protocol::api::{
     Call,
     conversation::{
-        AnnounceKeys, FetchFanout, FetchMembers, Invite, ListDeadLetters, PostMessage, PostNote,
-        Revise, SetAdmission, SignParcels, SyncConversation,
+        AnnounceKeys, FetchBacklog, FetchFanout, FetchMembers, FindGone, Invite, ListAdmissions,
+        ListDeadLetters, PostMessage, PostNote, Revise, SetAdmission, SignParcels,
+        SyncConversation,
     },
     federation::Provide,
 };
@@ -55,6 +58,10 @@ impl HttpFunction for Conversations {
                 request.answer(|call: PostMessage| self.post_message(request, call)).await
             }
             PostNote::ROUTE => request.answer(|call: PostNote| self.post_note(request, call)).await,
+            FetchBacklog::ROUTE => {
+                request.answer(|call: FetchBacklog| self.backlog(request, call)).await
+            }
+            FindGone::ROUTE => request.answer(|call: FindGone| self.find_gone(request, call)).await,
             SignParcels::ROUTE => {
                 request.answer(|call: SignParcels| self.sign_parcels(request, call)).await
             }
@@ -71,6 +78,9 @@ impl HttpFunction for Conversations {
             Invite::ROUTE => request.answer(|call: Invite| self.invite(request, call)).await,
             SetAdmission::ROUTE => {
                 request.answer(|call: SetAdmission| self.set_admission(request, call)).await
+            }
+            ListAdmissions::ROUTE => {
+                request.answer(|_: ListAdmissions| self.list_admissions(request)).await
             }
             FetchFanout::ROUTE => {
                 request.answer(|call: FetchFanout| self.fanout_of(request, call)).await

@@ -1,13 +1,13 @@
-//! Receipts and keys, which pass only between a message's author and one of its recipients.
+//! Receipts, which go to a message's author, and its key, which any member may give to one whom it was for.
 
 use restante_protocol::{
-    Code, Problem,
+    Address, Code, ConversationId, Problem,
     api::{
         Done,
         conversation::{News, Note, ObligationState, PostNote, check_body, check_copies},
         federation::Consignment,
     },
-    conversation::Breach,
+    conversation::{Breach, Seat},
     limits,
 };
 use restante_runtime::http::Request;
@@ -30,37 +30,38 @@ impl Conversations {
         let message = self
             .accepted(MessageRef { conversation: call.conversation, sequence: call.sequence })
             .await?;
-        let author = message.author.filter(|_| member.seat.is_member_at(message.revision));
-        let author = author.ok_or(Breach::NotAllowed(
-            "the message has no author to answer, or was not for this account",
-        ))?;
+        let was_for_caller = member.seat.is_member_at(message.revision);
 
         let (to, device, news) = match call.note {
             Note::Receipt(body) => {
-                check_body(&body).map(|()| (author, None, News::Receipt { body }))?
+                let author =
+                    message.author.filter(|_| was_for_caller).ok_or(Breach::NotAllowed(
+                        "the message has no author to answer, or was not for this account",
+                    ))?;
+                check_body(&body)?;
+                (author, None, News::Receipt { body })
             }
-            Note::KeyRequest => party.member().map(|_| {
-                (
-                    author,
-                    None,
-                    News::KeyRequest { message: message.id, from: from.clone(), device: *device },
-                )
-            })?,
-            Note::Key { to, parcel } => {
-                check_copies(std::slice::from_ref(&parcel))?;
-                let seat = self
-                    .context
-                    .store
-                    .member(call.conversation, &to)
-                    .await?
-                    .map(|member| member.seat);
-                if author != *from
-                    || !seat.is_some_and(|seat| {
-                        seat.left.is_none() && seat.is_member_at(message.revision)
-                    })
-                {
+            Note::KeyRequest { to, sequences } => {
+                party.member()?;
+                Problem::at_most("keys in a request", sequences.len(), limits::KEYS_PER_REQUEST)?;
+                if !sequences.contains(&call.sequence) {
+                    return Err(Problem::bad_request("sequence must be one of those asked for"));
+                }
+                if !was_for_caller || self.current_seat(call.conversation, &to).await?.is_none() {
                     return Err(Breach::NotAllowed(
-                        "a key goes from the author to a member that the message was for",
+                        "a key is asked of a member, by one that the message was for",
+                    )
+                    .into());
+                }
+                (to, None, News::KeyRequest { from: from.clone(), device: *device, sequences })
+            }
+            Note::Key { to, parcel } => {
+                party.member()?;
+                check_copies(std::slice::from_ref(&parcel))?;
+                let seat = self.current_seat(call.conversation, &to).await?;
+                if !seat.is_some_and(|seat| seat.is_member_at(message.revision)) {
+                    return Err(Breach::NotAllowed(
+                        "a key goes only to a member that the message was for",
                     )
                     .into());
                 }
@@ -75,7 +76,7 @@ impl Conversations {
             1,
         )
         .await?;
-        // A refusal by the other side is not passed on: it would give a block away.
+        // Only a full inbox is passed on, as an error. Any other refusal would give a block away.
         if self
             .delivery
             .consign(&to.domain(), &head.ledger.uri, Consignment::Note { to, device, news })
@@ -85,6 +86,15 @@ impl Conversations {
             return Err(Problem::new(Code::Unavailable, "the note was not stored; try again"));
         }
         Ok(Done {})
+    }
+
+    async fn current_seat(
+        &self,
+        id: ConversationId,
+        address: &Address,
+    ) -> Result<Option<Seat>, Problem> {
+        let member = self.context.store.member(id, address).await?;
+        Ok(member.map(|member| member.seat).filter(|seat| seat.left.is_none()))
     }
 
     pub(crate) async fn accepted(&self, at: MessageRef) -> Result<Accepted, Problem> {

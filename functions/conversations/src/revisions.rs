@@ -6,6 +6,7 @@ use restante_protocol::{
         Done,
         conversation::{Admission, MemberKeys, News, ObligationState, Revise, check_copies},
         federation::Consignment,
+        post::DeviceCopy,
     },
     auth::Authorization,
     capability::ConversationSecret,
@@ -200,9 +201,14 @@ impl Conversations {
         let moves = keys.is_some() || seat.left.is_some();
         let former = named.into_iter().find(|member| member.keys.identity.address == *address);
         let member = match (keys, former.filter(|former| former.seat.left.is_none())) {
-            (Some(keys), Some(former)) => Member { seat, keys, ..former },
-            (Some(keys), None) => Member { seat, page: vacant_page(&mut head), keys },
-            (None, former) => Member { seat, ..former.ok_or(Breach::OutOfPlace)? },
+            (Some(keys), former) => {
+                let page = former.map_or_else(|| vacant_page(&mut head), |former| former.page);
+                Member { seat, page, keys, joined_after: Some(head.sequence), left_after: None }
+            }
+            (None, former) => {
+                let left_after = seat.left.map(|_| head.sequence);
+                Member { seat, left_after, ..former.ok_or(Breach::OutOfPlace)? }
+            }
         };
         let page = if moves { Some(self.reseat(&mut head, address, &member).await?) } else { None };
         let page = page.as_deref().map(|addresses| (member.page, addresses));
@@ -248,29 +254,32 @@ impl Conversations {
             }
             (Change::Add(candidate), _) => {
                 self.charge(id, CHURN, 1).await?;
-                let (store, uri) = (&self.context.store, &head.ledger.uri);
-                // The operator has pinned the manager, and that stands for the user's admission.
-                let decided =
-                    store.admissions(uri, &[&candidate.address]).await?.pop().flatten().is_some();
-                if decided
-                    || store
-                        .set_admission(
-                            &candidate.address,
-                            uri,
-                            Some(Admission::Accepted),
-                            self.context.now(),
-                        )
-                        .await?
-                {
-                    Ok(())
-                } else {
-                    Err(too_many_conversations())
-                }
+                self.admit_added(&head.ledger.uri, &candidate.address, &call.titles).await
             }
             (Change::Join(_) | Change::SetRights(..), _) => self.charge(id, CHURN, 1).await,
             (Change::Rekey, Some(member)) => self.charge_key_change(id, member).await,
             _ => Ok(()),
         }
+    }
+
+    /// The operator has pinned the manager, and that stands for the user's admission.
+    async fn admit_added(
+        &self,
+        uri: &ConversationUri,
+        added: &Address,
+        titles: &[DeviceCopy],
+    ) -> Result<(), Problem> {
+        let (store, now) = (&self.context.store, self.context.now());
+        let decided = store.admissions(uri, &[added]).await?.pop().flatten();
+        if decided.is_none()
+            && !store.set_admission(added, uri, Some(Admission::Accepted), now).await?
+        {
+            return Err(too_many_conversations());
+        }
+        if !titles.is_empty() && !matches!(decided, Some((_, Admission::Blocked))) {
+            store.save_titles(added, uri, titles, now).await?;
+        }
+        Ok(())
     }
 
     /// Others learn of a revision when a message names it. Its subject is told at once.

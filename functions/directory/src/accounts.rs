@@ -1,7 +1,7 @@
 //! An account's life after registration: tokens, the recovery record, deletion.
 
 use restante_protocol::{
-    Code, Problem,
+    Code, Problem, QueueId,
     api::{
         Done,
         account::{Deleted, Recoverable, SaveRecord, SetTokens, TokenSerial},
@@ -40,21 +40,32 @@ impl Directory {
             limits::RECOVERY_RECORD_BYTES,
         )?;
         let caller = self.context.authenticate(request).await?;
-        let saved =
-            self.context.store.save_recovery_record(&caller.account.identity, &call.record).await?;
+        let (owner, now) = (&caller.account.identity, self.context.now());
+        let saved = self.context.store.save_recovery_record(owner, &call.record, now).await?;
         saved.then_some(Done {}).ok_or_else(raced)
     }
 
     pub(crate) async fn fetch_record(&self, request: &Request) -> Result<Recoverable, Problem> {
         let signer = self.context.signer(request)?;
         let account = (self.context.store.account(&signer.address).await?)
-            .filter(|account| account.identity.recovery_key == signer.key)
+            .filter(|account| {
+                account.identity.recovery_key == signer.key || account.identity.lists(&signer.key)
+            })
             .ok_or_else(|| {
                 Problem::new(Code::Forbidden, "no account has this name and this recovery phrase")
             })?;
         check_not_suspended(&account)?;
-        let record = self.context.store.recovery_record(&signer.address).await?;
-        Ok(Recoverable { identity: account.identity, invite_only: account.invite_only, record })
+        let (store, Account { identity, invite_only, .. }) = (&self.context.store, account);
+        let record = store.recovery_record(&signer.address).await?;
+        // A recovery is about to purge this inbox, and its senders may know no other way in.
+        let waiting = match identity.first_device() {
+            Some(first) if identity.recovery_key == signer.key => {
+                let inbox = QueueId::inbox(&identity.address, first);
+                store.waiting_senders(inbox, self.context.now()).await?
+            }
+            _ => Vec::new(),
+        };
+        Ok(Recoverable { identity, invite_only, record, waiting })
     }
 
     /// The account disappears at once. Its items go in bounded steps, the account's own last, so
@@ -70,7 +81,7 @@ impl Directory {
                 "only the first device can delete the account",
             ));
         }
-        if !store.begin_deletion(identity).await? {
+        if !store.begin_deletion(identity, self.context.now()).await? {
             return Err(raced());
         }
         self.continue_deletion(&caller.account).await
@@ -82,7 +93,8 @@ impl Directory {
         for device in account.identity.device_ids().chain(account.removed.clone()) {
             finished = finished && self.evict(address, device).await?;
         }
-        Ok(Deleted { finished: finished && self.context.store.purge_account(address).await? })
+        let (store, now) = (&self.context.store, self.context.now());
+        Ok(Deleted { finished: finished && store.purge_account(&account.identity, now).await? })
     }
 }
 

@@ -97,7 +97,7 @@ impl Directory {
                 ));
             }
         };
-        if !store.replace_identity(&old, new, added).await? {
+        if !store.replace_identity(&old, new, added, self.context.now()).await? {
             return Err(Problem::new(
                 Code::Conflict,
                 "the device list has changed, or this device was linked before",

@@ -47,7 +47,7 @@ impl Directory {
         link: RevokeLink,
     ) -> Result<Done, Problem> {
         let caller = self.context.authenticate(request).await?;
-        self.context.store.revoke_link(caller.address(), link.id).await?;
+        self.context.store.revoke_link(caller.address(), link.id, self.context.now()).await?;
         Ok(Done {})
     }
 }

@@ -34,13 +34,13 @@ impl Directory {
                 }
             }
             AccountAction::Resume => {
-                if !store.resume_account(&address).await? {
+                if !store.resume_account(&address, self.context.now()).await? {
                     return Err(unknown());
                 }
             }
             // An account that is gone already is no error, since the last answer may have been lost.
             AccountAction::Delete => {
-                if let Some(account) = store.impose_deletion(&address).await? {
+                if let Some(account) = store.impose_deletion(&address, self.context.now()).await? {
                     return self.continue_deletion(&account).await;
                 }
             }

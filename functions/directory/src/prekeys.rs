@@ -33,8 +33,9 @@ impl Directory {
         }
         if let Some(signed) = &call.signed {
             check_prekeys(signed, &caller.signing_key)?;
+            let now = self.context.now();
             let current =
-                store.replace_signed_prekeys(caller.address(), caller.device, signed).await?;
+                store.replace_signed_prekeys(caller.address(), caller.device, signed, now).await?;
             if current > signed.serial.into() {
                 let problem = Problem::new(
                     Code::StaleGeneration,

@@ -84,7 +84,10 @@ impl Directory {
             }
             let spent = login.as_ref().map(|login| login.spent_until);
             let keys = (device, &call.prekeys);
-            if store.create_account(identity, keys, call.invite_only, spent).await? {
+            if store
+                .create_account(identity, keys, call.invite_only, spent, self.context.now())
+                .await?
+            {
                 return Ok(Registered { finished: true });
             }
             account = store.account_in_any_state(&identity.address).await?;
@@ -157,7 +160,8 @@ impl Directory {
         self.context.charge(&old.address, RESETS, 1).await?;
         // The account is about to forget the devices that an earlier change removed.
         self.evict_all(&old.address, account.removed.clone()).await;
-        if !self.context.store.begin_reset(old, call, device, login.spent_until).await? {
+        let now = self.context.now();
+        if !self.context.store.begin_reset(old, call, device, login.spent_until, now).await? {
             return Err(raced());
         }
         self.continue_reset(call, old.device_ids().collect()).await
@@ -173,7 +177,8 @@ impl Directory {
         for device in old_devices {
             finished &= self.evict(&call.identity.address, device).await?;
         }
-        let finished = finished && self.context.store.continue_reset(&call.identity).await?;
+        let finished = finished
+            && self.context.store.continue_reset(&call.identity, self.context.now()).await?;
         Ok(Registered { finished })
     }
 }

@@ -1,4 +1,4 @@
-//! Taking back from devices what a restore of the durable table has lost.
+//! Taking back from devices what a restore of the durable table has lost, and no journal has.
 
 use restante_protocol::{
     Code, DeviceId, Problem, QueueId,
@@ -66,7 +66,7 @@ impl Directory {
             }
         }
         for (device, prekeys) in &call.keys.prekeys {
-            store.restore_prekeys(&new.address, *device, prekeys).await?;
+            store.restore_prekeys(&new.address, *device, prekeys, self.context.now()).await?;
         }
         Ok(Done {})
     }

@@ -16,12 +16,10 @@ use restante_delivery::{
 use restante_protocol::{
     Address, Code, ConversationUri, Domain,
     api::{
-        conversation::{
-            Delivered, ObligationState, ParcelPage, ParcelPlace, Parcels, check_copies,
-        },
+        conversation::{Delivered, ObligationState},
         federation::Consignment,
     },
-    cbor, limits,
+    limits,
 };
 use restante_runtime::{
     ConfigError, Environment, Function,
@@ -127,8 +125,8 @@ impl Fanout {
             authority: self.delivery.context.domain.clone(),
             id: job.at.conversation,
         };
-        let mut parcels: BTreeMap<_, _> =
-            self.parcels(job, parcels.as_ref()).await?.into_iter().collect();
+        let parcels = self.blobs.parcel_page(uri.id, parcels.as_ref(), job.page).await?;
+        let mut parcels: BTreeMap<_, _> = parcels.into_iter().collect();
         let (id, sequence, revision) = (message.id, job.at.sequence, message.revision);
         let message = Delivered {
             id,
@@ -143,13 +141,7 @@ impl Fanout {
         for (position, address) in owed {
             let (positions, recipients) = by_relay.entry(address.domain()).or_default();
             positions.push(position);
-            recipients.push((
-                address.clone(),
-                parcels
-                    .remove(address)
-                    .filter(|copies| check_copies(copies).is_ok())
-                    .unwrap_or_default(),
-            ));
+            recipients.push((address.clone(), parcels.remove(address).unwrap_or_default()));
         }
         let mut consignments = Vec::new();
         for (domain, (positions, recipients)) in by_relay {
@@ -171,27 +163,5 @@ impl Fanout {
             });
         }
         Ok(join_all(consignments).await.concat())
-    }
-
-    /// Parcels that are missing or malformed hold nothing up: a device without its key asks for it.
-    async fn parcels(
-        &self,
-        job: &FanoutJob,
-        parcels: Option<&Parcels>,
-    ) -> Result<ParcelPage, Again> {
-        let Some((range, parcels)) = parcels.and_then(|parcels| {
-            Some((parcels.range(job.page).filter(|range| !range.is_empty())?, parcels))
-        }) else {
-            return Ok(Vec::new());
-        };
-        let bytes = match &parcels.place {
-            ParcelPlace::Inline(all) => {
-                all.get(range.start as usize..range.end as usize).unwrap_or_default().to_vec()
-            }
-            ParcelPlace::Stored(sha256) => {
-                self.blobs.read_parcels(job.at.conversation, *sha256, range).await?
-            }
-        };
-        Ok(cbor::decode(&bytes).unwrap_or_default())
     }
 }

@@ -71,7 +71,9 @@ impl Notify {
     async fn attempt(&self, job: Job) -> Result<Progress, Again> {
         match job {
             Job::WakeIfWaiting { check } => return self.wakes.wake_if_waiting(check).await,
-            Job::Wake { listener } => return self.wakes.wake(listener, None).await,
+            Job::Wake { listener, after_slot } => {
+                return self.wakes.wake(listener, after_slot).await;
+            }
             Job::Nudge { listener, wake } => {
                 if !self.nudge(listener).await? && wake {
                     return self.wakes.wake(listener, None).await;

@@ -1,8 +1,10 @@
 //! Draining and releasing a device's inbox.
 
+use std::cmp::Ordering;
+
 use futures_util::future::try_join;
 use restante_protocol::{
-    Problem,
+    Code, Problem, VERSION,
     api::{
         Done,
         queue::{DrainInbox, InboxPage, Mail, ReleaseInbox},
@@ -18,10 +20,11 @@ pub(crate) async fn drain(
     call: DrainInbox,
 ) -> Result<InboxPage, Problem> {
     let caller = context.authenticate(request).await?;
+    check_protocol(call.protocol)?;
     let (store, inbox) = (&context.store, caller.inbox());
     let mut room = Room::PAGE;
-    let (page, prekeys) =
-        try_join(store.drain(inbox, &mut room, context.now()), store.prekey_stock(inbox)).await?;
+    let head = store.visit_inbox(inbox, call.mark, call.crowded);
+    let (page, head) = try_join(store.drain(inbox, &mut room, context.now()), head).await?;
     let (acks, messages) =
         page.entries.into_iter().partition(|entry| matches!(entry.mail, Mail::Acks { .. }));
     let (tokens, incarnation) = (caller.account.token_serial, caller.account.incarnation);
@@ -31,12 +34,27 @@ pub(crate) async fn drain(
         messages,
         acks,
         more: page.more,
-        prekeys,
+        prekeys: head.prekeys,
         tokens,
         incarnation,
+        mark: head.mark,
+        overflow: head.overflow,
         identity,
         now: Some(context.now()),
     })
+}
+
+/// A client of another version would release mail that it cannot read.
+fn check_protocol(protocol: u32) -> Result<(), Problem> {
+    let advice = match protocol.cmp(&VERSION) {
+        Ordering::Equal => return Ok(()),
+        Ordering::Less => "this app is too old for its relay: upgrade the app to get your mail",
+        Ordering::Greater => "the relay is too old for this app: ask its operator to upgrade it",
+    };
+    Err(Problem::new(
+        Code::UpgradeRequired,
+        format!("{advice} (the relay speaks protocol {VERSION})"),
+    ))
 }
 
 pub(crate) async fn release(
@@ -46,6 +64,10 @@ pub(crate) async fn release(
 ) -> Result<Done, Problem> {
     Problem::at_most("entries to release", call.entries.len(), limits::PAGE_ENTRIES)?;
     let inbox = context.authenticate(request).await?.inbox();
+    // First, so that no mail is gone while an old copy of the store could still pass for current.
+    if let Some(mark) = call.mark {
+        context.store.set_mark(inbox, mark).await?;
+    }
     let entries: Vec<_> = call.entries.into_iter().map(|id| (inbox, id)).collect();
     context.store.release(entries).await?;
     Ok(Done {})

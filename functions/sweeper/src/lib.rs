@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use restante_delivery::jobs::{FanoutJob, Jobs};
-use restante_protocol::{api::conversation::ObligationState, limits};
+use restante_protocol::{Time, api::conversation::ObligationState, limits};
 use restante_runtime::{ConfigError, Context, Environment, Function};
 use restante_store::{
     Result,
@@ -82,19 +82,15 @@ impl Sweeper {
         let (store, now) = (&self.context.store, self.context.now());
         let Some(since) = store.due_since(at).await? else { return Ok(None) };
         let Some(message) = store.accepted(at, now).await? else {
-            return store.clear_due(at, since).await.map(|()| None);
+            return self.finish(at, since).await;
         };
         let pages = message.pages();
         let results = store.page_results(at, &pages).await?;
-        let retriable = results.iter().any(|result| result.has(ObligationState::Exhausted));
         let open: Vec<_> =
             pages.into_iter().zip(results).filter(|(_, result)| result.is_open()).collect();
 
         let Some(soonest) = open.iter().map(|(_, result)| result.next).min() else {
-            if !retriable {
-                store.drop_payload(at, message).await?;
-            }
-            return store.clear_due(at, since).await.map(|()| None);
+            return self.finish(at, since).await;
         };
         if now.since(since) >= GIVE_UP_AFTER.min(self.context.retention / 2)
             && open.iter().all(|(_, result)| now.since(result.next) >= limits::HOUR)
@@ -116,5 +112,12 @@ impl Sweeper {
         self.fanout.enqueue_all(jobs).await;
         store.mark_due(at, since, soonest.max(now + FIRST_SWEEP)).await?;
         Ok(Some(now.since(since)))
+    }
+
+    /// The last look at a message. Every one gets it, so its sequence is journalled here.
+    async fn finish(&self, at: MessageRef, since: Time) -> Result<Option<Duration>> {
+        let store = &self.context.store;
+        store.journal_sequence(at, self.context.now()).await?;
+        store.clear_due(at, since).await.map(|()| None)
     }
 }

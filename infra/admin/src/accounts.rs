@@ -48,7 +48,8 @@ impl AccountCommand {
                     .context("the account is suspended, but one of its sockets stays open")?;
             }
         } else {
-            store.resume_account(&address).await?.then_some(()).with_context(unknown)?;
+            let resumed = store.resume_account(&address, SystemClock.now()).await?;
+            resumed.then_some(()).with_context(unknown)?;
         }
         let state = if suspended { "suspended" } else { "active" };
         output.item(

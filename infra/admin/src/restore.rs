@@ -24,7 +24,7 @@ pub(crate) struct Restored {
     /// First make the durable table a copy of this one, which DynamoDB has restored. Stop all traffic before
     #[arg(long, value_name = "TABLE", requires = "yes")]
     from: Option<String>,
-    /// Confirm that everything written since the restore point is to be lost
+    /// Confirm that the durable table is to be overwritten
     #[arg(long, requires = "from")]
     yes: bool,
 }

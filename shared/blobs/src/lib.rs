@@ -9,7 +9,14 @@ use aws_sdk_s3::{
     presigning::{PresignedRequest, PresigningConfig},
 };
 use base64::{Engine, engine::general_purpose::STANDARD};
-use restante_protocol::{Code, ConversationId, Digest, Problem, api::media::SignedUrl};
+use restante_protocol::{
+    Code, ConversationId, Digest, Problem,
+    api::{
+        conversation::{ParcelPage, ParcelPlace, Parcels, check_copies},
+        media::SignedUrl,
+    },
+    cbor,
+};
 use restante_runtime::{ConfigError, Environment};
 
 /// Long enough to start a few chunks on a slow link. Expiry is checked when a request starts.
@@ -66,8 +73,31 @@ impl Blobs {
         self.sign_put(parcels_key(conversation, sha256), length, sha256).await
     }
 
+    /// The parcels of one page of members, wherever they are. Those that are missing or malformed
+    /// hold nothing up: a device without its key asks for it.
+    pub async fn parcel_page(
+        &self,
+        conversation: ConversationId,
+        parcels: Option<&Parcels>,
+        page: usize,
+    ) -> Result<ParcelPage, Problem> {
+        let Some(parcels) = parcels else { return Ok(Vec::new()) };
+        let Some(range) = parcels.range(page).filter(|range| !range.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let bytes = match &parcels.place {
+            ParcelPlace::Inline(all) => {
+                all.get(range.start as usize..range.end as usize).unwrap_or_default().to_vec()
+            }
+            ParcelPlace::Stored(sha256) => self.read_parcels(conversation, *sha256, range).await?,
+        };
+        let mut members: ParcelPage = cbor::decode(&bytes).unwrap_or_default();
+        members.retain(|(_, copies)| check_copies(copies).is_ok());
+        Ok(members)
+    }
+
     /// Empty if the sender never uploaded them, or uploaded less.
-    pub async fn read_parcels(
+    async fn read_parcels(
         &self,
         conversation: ConversationId,
         sha256: Digest,

@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join;
 use restante_protocol::{
-    Address, Blob, Bytes, Code, DeviceId, Problem, Secret, Transcript,
+    Address, Blob, Bytes, Code, Problem, Secret, Transcript,
     ack::Ack,
     api::{
         federation::Evidence,
@@ -21,7 +21,7 @@ use restante_protocol::{
 use restante_runtime::{auth::unknown_device, http::Request};
 use restante_store::{accounts::Account, budgets::Budget, heads::Lane};
 
-use crate::Delivery;
+use crate::{Delivery, post::Copies};
 
 const SENDS: Budget<'static> =
     Budget { name: "identified sends", limit: limits::POSTS_PER_MINUTE, period: limits::MINUTE };
@@ -52,8 +52,8 @@ impl Delivery {
         self.charge_peer(&from.domain()).await?;
 
         let mail = |body| Mail::Identified { from: from.clone(), body };
-        let stored = self.post_copies(post.mail, Lane::Open, mail).await?;
-        stored_or_full(stored)
+        let lane = if from == post.mail.to { Lane::Own } else { Lane::Open };
+        stored_or_full(self.post_copies(post.mail, lane, mail).await?, "identified entries")
     }
 
     pub async fn sealed(&self, post: PostSealed) -> Result<Posted, Problem> {
@@ -68,7 +68,7 @@ impl Delivery {
         let account = reachable(account)?;
         check_list(&account.identity, &post.mail)?;
         let devices =
-            self.post_copies(post.mail, Lane::Sealed, |body| Mail::Sealed { body }).await?;
+            self.post_copies(post.mail, Lane::Sealed, |body| Mail::Sealed { body }).await?.stored;
         Ok(Posted { stored: !devices.is_empty(), devices })
     }
 
@@ -125,7 +125,8 @@ impl Delivery {
             .identity
             .device_ids()
             .map(|device| (device, Mail::Acks { acks: acks.clone() }));
-        stored_or_full(self.post_to_all(&to, copies.collect(), false).await?)
+        let posted = self.try_each(&to, copies.collect(), Lane::Notes, false).await;
+        stored_or_full(posted.without_fault()?, "receipts and keys")
     }
 
     /// It is answered as a full queue, since waiting mends both.
@@ -163,20 +164,17 @@ impl Delivery {
         reachable(account.ok_or_else(unknown_recipient)?)
     }
 
-    /// Posts each copy to its device, and returns those that took the mail.
-    /// A fault is an error only if none did; the sender's outbox keeps at the rest.
+    /// A fault is an error only if no device took the mail; the sender's outbox keeps at the rest.
     async fn post_copies(
         &self,
         addressed: Addressed,
         lane: Lane,
         mail: impl Fn(Blob) -> Mail,
-    ) -> Result<Vec<DeviceId>, Problem> {
+    ) -> Result<Copies, Problem> {
         let copies =
             addressed.copies.into_iter().map(|copy| (copy.device, mail(copy.body))).collect();
-        match self.try_each(&addressed.to, copies, lane, addressed.wake).await {
-            (stored, Some(fault)) if stored.is_empty() => Err(fault),
-            (stored, _) => Ok(stored),
-        }
+        let posted = self.try_each(&addressed.to, copies, lane, addressed.wake).await;
+        if posted.stored.is_empty() { posted.without_fault() } else { Ok(posted) }
     }
 }
 
@@ -200,15 +198,9 @@ fn check_list(identity: &Identity, mail: &Addressed) -> Result<(), Problem> {
     ))
 }
 
-fn stored_or_full(devices: Vec<DeviceId>) -> Result<Posted, Problem> {
-    if devices.is_empty() {
-        let limit = limits::LANE_ENTRIES;
-        return Err(Problem::new(
-            Code::QueueFull,
-            format!("the inbox is full: it holds at most {limit} identified entries"),
-        ));
-    }
-    Ok(Posted { stored: true, devices })
+fn stored_or_full(copies: Copies, what: &str) -> Result<Posted, Problem> {
+    copies.check_room(what)?;
+    Ok(Posted { stored: !copies.stored.is_empty(), devices: copies.stored })
 }
 
 fn parties(acks: &[Ack]) -> Result<(Address, Address), Problem> {

@@ -37,8 +37,13 @@ pub enum Job {
     },
     /// Wakes a device that has not taken an entry.
     WakeIfWaiting { check: QueuedCheck },
-    /// Wakes a device whatever its mail. Only an upgrade finds these queued.
-    Wake { listener: ListenerId },
+    /// Wakes a device whose inbox had no room for a message, so that there is no entry to check.
+    Wake {
+        listener: ListenerId,
+        /// As in [`crate::wakes::WakeCheck`].
+        #[serde(default)]
+        after_slot: Option<u64>,
+    },
     /// Closes a revoked device's socket.
     Close { connection: String },
     /// Deletes the rest of a revoked device's inbox.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use restante_protocol::{
-    Address, DeviceId, Problem, QueueId,
+    Address, Code, DeviceId, Problem, QueueId,
     api::queue::{Entry, Mail},
     frame::{ListenerId, ServerFrame, inbox_listener},
+    limits,
 };
 use restante_store::{
     heads::{Admission, Lane, Ticket},
@@ -25,26 +26,59 @@ pub const LISTENER_SEAL: &str = "listener";
 
 const NUDGE_DELAY: Duration = Duration::from_secs(1);
 
-impl Delivery {
+/// How a post to one queue ended, if it met no fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    Stored,
+    /// The queue is closed, full or over its rate.
+    Refused,
+    Crowded,
+}
+
+/// What became of the copies for one account's devices.
+#[derive(Default)]
+pub(crate) struct Copies {
+    pub(crate) stored: Vec<DeviceId>,
+    /// Those that had no room.
+    pub(crate) refused: Vec<DeviceId>,
+    crowded: bool,
+    /// The first, if there was any.
+    pub(crate) fault: Option<Problem>,
+}
+
+impl Copies {
     /// For mail whose sender does not keep at single devices: any fault makes it send all again.
-    pub(crate) async fn post_to_all(
-        &self,
-        to: &Address,
-        copies: Vec<(DeviceId, Mail)>,
-        wake: bool,
-    ) -> Result<Vec<DeviceId>, Problem> {
-        let (stored, fault) = self.try_each(to, copies, Lane::Open, wake).await;
-        fault.map_or(Ok(stored), Err)
+    pub(crate) fn without_fault(mut self) -> Result<Self, Problem> {
+        match self.fault.take() {
+            Some(fault) => Err(fault),
+            None => Ok(self),
+        }
     }
 
-    /// The devices that took the mail, and the first fault if there was any.
+    /// Refuses mail that no device had room for. `what` names the entries of its lane.
+    pub(crate) fn check_room(&self, what: &str) -> Result<(), Problem> {
+        if !self.stored.is_empty() || self.refused.is_empty() {
+            return Ok(());
+        }
+        let message = if self.crowded {
+            "the recipient has too many unanswered requests from strangers; try again later"
+                .to_owned()
+        } else {
+            format!("the inbox is full: it holds at most {} {what}", limits::LANE_ENTRIES)
+        };
+        Err(Problem::new(Code::QueueFull, message))
+    }
+}
+
+impl Delivery {
+    /// Posts each copy to its device.
     pub(crate) async fn try_each(
         &self,
         to: &Address,
         copies: Vec<(DeviceId, Mail)>,
         lane: Lane,
         wake: bool,
-    ) -> (Vec<DeviceId>, Option<Problem>) {
+    ) -> Copies {
         let jobs = JobBatch::default();
         let posted = self.try_each_batched(to, copies, lane, wake, &jobs).await;
         jobs.send(&self.jobs).await;
@@ -59,17 +93,22 @@ impl Delivery {
         lane: Lane,
         wake: bool,
         jobs: &JobBatch,
-    ) -> (Vec<DeviceId>, Option<Problem>) {
-        let post = |(device, mail)| async move {
-            let posted: Result<bool, Problem> =
-                self.post_batched(QueueId::inbox(to, device), lane, mail, wake, jobs).await;
-            posted.map(|stored| stored.then_some(device))
+    ) -> Copies {
+        let post = |(device, mail): (DeviceId, Mail)| async move {
+            (device, self.post_batched(QueueId::inbox(to, device), lane, mail, wake, jobs).await)
         };
-        let results = join_all(copies.into_iter().map(post)).await;
-        (
-            results.iter().flatten().flatten().copied().collect(),
-            results.into_iter().find_map(Result::err),
-        )
+        let mut posted = Copies::default();
+        for (device, outcome) in join_all(copies.into_iter().map(post)).await {
+            match outcome {
+                Ok(Outcome::Stored) => posted.stored.push(device),
+                Ok(refusal) => {
+                    posted.refused.push(device);
+                    posted.crowded |= refusal == Outcome::Crowded;
+                }
+                Err(fault) => posted.fault = posted.fault.or(Some(fault)),
+            }
+        }
+        posted
     }
 
     /// Stores mail and pushes it. Every post is a new entry, so that releasing an earlier copy
@@ -84,7 +123,26 @@ impl Delivery {
         let jobs = JobBatch::default();
         let posted = self.post_batched(queue, lane, mail, wake, &jobs).await;
         jobs.send(&self.jobs).await;
-        posted
+        Ok(posted? == Outcome::Stored)
+    }
+
+    /// Has a device fetch what its inbox had no room for. It is told as it would be of an entry.
+    pub(crate) async fn report_overflow(
+        &self,
+        inbox: QueueId,
+        wake: bool,
+        jobs: &JobBatch,
+    ) -> Result<(), Problem> {
+        let (store, id) = (&self.context.store, inbox_listener(inbox));
+        store.raise_overflow(inbox).await?;
+        // After the write, for the same reason as in a post.
+        let listener = store.listener(id, self.context.now()).await?;
+        let has_socket = self.push(id, &listener, &ServerFrame::Nudge, jobs).await?;
+        if wake && listener.sealed_wake_token.is_some() {
+            let job = Job::Wake { listener: id, after_slot: Some(listener.claimed_slot) };
+            jobs.add(job, self.wake_delay(&listener, has_socket)).await;
+        }
+        Ok(())
     }
 
     async fn post_batched(
@@ -94,11 +152,14 @@ impl Delivery {
         mail: Mail,
         wake: bool,
         jobs: &JobBatch,
-    ) -> Result<bool, Problem> {
+    ) -> Result<Outcome, Problem> {
         let (store, now) = (&self.context.store, self.context.now());
         let ticket = match store.admit(queue, lane, now).await? {
             Admission::Admitted(ticket) => ticket,
-            Admission::Closed | Admission::OverRate | Admission::Full => return Ok(false),
+            Admission::Closed | Admission::OverRate | Admission::Full => {
+                return Ok(Outcome::Refused);
+            }
+            Admission::Crowded => return Ok(Outcome::Crowded),
         };
         store.put_entry(&ticket, &mail, self.context.retention, now).await?;
 
@@ -116,9 +177,9 @@ impl Delivery {
                         after_slot: wake_slot(self.context.now()),
                     };
                     jobs.add(Job::WakeIfWaiting { check }, RELEASE_GRACE).await;
-                    return Ok(true);
+                    return Ok(Outcome::Stored);
                 }
-                Err(_) => return Ok(true),
+                Err(_) => return Ok(Outcome::Stored),
             },
         };
 
@@ -129,14 +190,17 @@ impl Delivery {
         let has_socket = self.push(id, &listener, &frame, jobs).await?;
 
         if wake && listener.sealed_wake_token.is_some() {
-            // The gateway holds the socket of a phone that has lost its signal, so only the
-            // release shows that mail has arrived.
-            let grace = if has_socket { RELEASE_GRACE } else { Duration::ZERO };
-            let delay = listener.next_wake().since(self.context.now()).max(grace);
             let check = self.wake_check(&ticket, id, &listener).await?;
-            jobs.add(Job::WakeIfWaiting { check }, delay).await;
+            jobs.add(Job::WakeIfWaiting { check }, self.wake_delay(&listener, has_socket)).await;
         }
-        Ok(true)
+        Ok(Outcome::Stored)
+    }
+
+    fn wake_delay(&self, listener: &Listener, has_socket: bool) -> Duration {
+        // The gateway holds the socket of a phone that has lost its signal, so only the
+        // release shows that mail has arrived.
+        let grace = if has_socket { RELEASE_GRACE } else { Duration::ZERO };
+        listener.next_wake().since(self.context.now()).max(grace)
     }
 
     /// Returns whether the listener has a socket that may yet bring the mail.

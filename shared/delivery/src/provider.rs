@@ -3,7 +3,7 @@
 
 use futures_util::future::join_all;
 use restante_protocol::{
-    Address, Bytes, Code, ConversationUri, DeviceId, Domain, Problem,
+    Address, Bytes, Code, ConversationUri, DeviceId, Domain, Problem, PublicKey, QueueId,
     api::{
         conversation::{
             Admission, Delivered, Invite, News, ObligationState, check_body, check_copies,
@@ -28,6 +28,17 @@ const BODIES: Budget<'static> = Budget {
     limit: limits::PEER_BYTES_PER_DAY,
     period: limits::DAY,
 };
+
+/// Decides the lane of a conversation's mail, and what happens if that is full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// The device is told to fetch it from the authority.
+    Message { wake: bool },
+    /// Of a changed seat. The device is told likewise.
+    Notice,
+    /// A receipt, a key request or a key. Nobody keeps it, so its sender must try again.
+    Note,
+}
 
 impl Delivery {
     /// The authority's side: hands a consignment to the relay of `domain`, be that this one or another.
@@ -103,16 +114,45 @@ impl Delivery {
             Consignment::Invitation { invite, policy } => {
                 Ok(vec![self.invite(uri, *invite, policy).await?])
             }
+            Consignment::Accounts { members } => self.check_accounts(members).await,
             Consignment::Note { to, device, news } => {
                 let admitted = self.context.store.admissions(uri, &[&to]).await?.pop().flatten();
-                let for_device =
-                    |listed| device.is_none_or(|device| device == listed).then(|| news.clone());
+                // A device that asks its own account for a key has no use for the request.
+                let asker = match &news {
+                    News::KeyRequest { from, device, .. } if *from == to => Some(*device),
+                    _ => None,
+                };
+                let for_device = |listed: DeviceId| {
+                    (device.is_none_or(|device| device == listed) && asker != Some(listed))
+                        .then(|| news.clone())
+                };
+                let kind = match news {
+                    News::Added { .. } | News::Changed => Kind::Notice,
+                    _ => Kind::Note,
+                };
                 let jobs = JobBatch::default();
-                let state = self.post_news(uri, admitted, for_device, false, &jobs).await;
+                let state = self.post_news(uri, admitted, for_device, kind, &jobs).await;
                 jobs.send(&self.jobs).await;
-                Ok(vec![state])
+                Ok(vec![state?])
             }
         }
+    }
+
+    /// A name that nobody has and one under another key get the same answer. So only someone who
+    /// has been given an account's recovery key learns that it exists.
+    async fn check_accounts(
+        &self,
+        members: Vec<(Address, PublicKey)>,
+    ) -> Result<Vec<ObligationState>, Problem> {
+        let addresses: Vec<_> = members.iter().map(|(address, _)| address.clone()).collect();
+        let accounts = self.context.store.accounts(&addresses).await?;
+        let state = |(address, pin): (Address, PublicKey)| {
+            let exists = accounts.iter().any(|account| {
+                account.identity.address == address && account.identity.recovery_key == pin
+            });
+            if exists { ObligationState::Delivered } else { ObligationState::Rejected }
+        };
+        Ok(members.into_iter().map(state).collect())
     }
 
     async fn deliver(
@@ -142,17 +182,12 @@ impl Delivery {
                     .map(|parcel| parcel.body.clone());
                 Some(News::Message(Delivered { parcel, ..message.clone() }))
             };
-            posts.push(self.post_news(
-                uri,
-                admitted,
-                for_device,
-                message.author.as_ref() != Some(address),
-                &jobs,
-            ));
+            let kind = Kind::Message { wake: message.author.as_ref() != Some(address) };
+            posts.push(self.post_news(uri, admitted, for_device, kind, &jobs));
         }
         let states = join_all(posts).await;
         jobs.send(&self.jobs).await;
-        Ok(states)
+        Ok(states.into_iter().map(|state| state.unwrap_or(ObligationState::Pending)).collect())
     }
 
     async fn post_news(
@@ -160,28 +195,41 @@ impl Delivery {
         uri: &ConversationUri,
         admitted: Option<(Identity, Admission)>,
         for_device: impl Fn(DeviceId) -> Option<News>,
-        wake: bool,
+        kind: Kind,
         jobs: &JobBatch,
-    ) -> ObligationState {
-        let (identity, wake) = match admitted {
-            None => return ObligationState::Rejected,
-            Some((_, Admission::Blocked)) => return ObligationState::Cancelled,
-            Some((identity, admission)) => (identity, wake && admission == Admission::Accepted),
+    ) -> Result<ObligationState, Problem> {
+        let (identity, admission) = match admitted {
+            None => return Ok(ObligationState::Rejected),
+            Some((_, Admission::Blocked)) => return Ok(ObligationState::Cancelled),
+            Some(admitted) => admitted,
+        };
+        let (lane, wake) = match kind {
+            Kind::Message { wake } => (Lane::Messages, wake && admission == Admission::Accepted),
+            Kind::Notice | Kind::Note => (Lane::Notes, false),
         };
         let mail = |device| {
             Some((device, Mail::Conversation { uri: uri.clone(), news: for_device(device)? }))
         };
-        let copies = identity.device_ids().filter_map(mail).collect();
-        let lane = Lane::Conversation(uri.id.as_ref()[0]);
-        match self.try_each_batched(&identity.address, copies, lane, wake, jobs).await {
-            // No outbox keeps at the other devices here, so all are tried again. They drop the repeat.
-            (_, Some(_)) => ObligationState::Pending,
-            (stored, None) if stored.is_empty() => ObligationState::Rejected,
-            (_, None) => ObligationState::Delivered,
+        let copies: Vec<_> = identity.device_ids().filter_map(mail).collect();
+        if copies.is_empty() {
+            return Ok(ObligationState::Rejected);
         }
+        let posted = self.try_each_batched(&identity.address, copies, lane, wake, jobs).await;
+        // No outbox keeps at the other devices here, so all are tried again. They drop the repeat.
+        let mut failed = posted.fault.is_some();
+        if kind != Kind::Note {
+            for device in posted.refused {
+                let inbox = QueueId::inbox(&identity.address, device);
+                failed |= self.report_overflow(inbox, wake, jobs).await.is_err();
+            }
+        } else if !failed {
+            posted.check_room("receipts and keys")?;
+        }
+        Ok(if failed { ObligationState::Pending } else { ObligationState::Delivered })
     }
 
-    /// Every reason for refusing looks the same, and a block looks like success.
+    /// Every reason for refusing looks the same, and a block looks like success. Only the holder of
+    /// a valid link learns that the inbox is full.
     async fn invite(
         &self,
         uri: &ConversationUri,
@@ -226,8 +274,13 @@ impl Delivery {
             .filter(|title| account.identity.device(title.device).is_some())
             .map(mail)
             .collect();
-        let stored = self.post_to_all(&to, copies, true).await?;
-        Ok(if stored.is_empty() { ObligationState::Rejected } else { ObligationState::Delivered })
+        let posted = self.try_each(&to, copies, Lane::Open, true).await.without_fault()?;
+        posted.check_room("identified entries")?;
+        Ok(if posted.stored.is_empty() {
+            ObligationState::Rejected
+        } else {
+            ObligationState::Delivered
+        })
     }
 }
 
@@ -243,6 +296,12 @@ fn check(consignment: &Consignment) -> Result<(), Problem> {
         }
         Consignment::Invitation { invite, policy } => {
             check_copies(&invite.titles).and_then(|()| policy.check())
+        }
+        Consignment::Accounts { members } => {
+            Problem::at_most("members", members.len(), limits::PAGE_MEMBERS)
+        }
+        Consignment::Note { news: News::KeyRequest { sequences, .. }, .. } => {
+            Problem::at_most("keys in a request", sequences.len(), limits::KEYS_PER_REQUEST)
         }
         Consignment::Note {
             news: News::Message(_) | News::Invitation { .. } | News::Added { .. },

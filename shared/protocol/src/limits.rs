@@ -16,7 +16,6 @@ pub const RETENTION: Duration = days(30);
 pub const CLOCK_SKEW: Duration = Duration::from_mins(5);
 /// How often delivery tokens, mailboxes, pair secrets and signed prekeys are replaced.
 pub const ROTATION: Duration = days(30);
-
 /// How long a replaced token or mailbox still takes posts.
 pub const GRACE: Duration = days(7);
 /// How long a new device's code can be approved.
@@ -171,6 +170,8 @@ pub const NOTES_PER_MEMBER_PER_DAY: u64 = 200_000;
 pub const KEYS_PER_REQUEST: usize = 64;
 /// Pages of backlog that hold anything, for one member of one conversation.
 pub const BACKLOG_PAGES_PER_DAY: u64 = 5_000;
+/// Requests of one member of one conversation, each about a page of members.
+pub const GONE_CHECKS_PER_DAY: u64 = 2_000;
 /// Identified posts, acks and invitations from one account to another. It keeps one stranger
 /// from filling the lane that they all share.
 pub const POSTS_PER_PAIR_PER_DAY: u64 = 1_500;

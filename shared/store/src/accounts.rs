@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Store,
     item::{Item, Key, binary, encoded, flag, number, time},
-    write::{Outcome, Write, transact},
+    journal::{Journalled, REMOVED, commit_all},
+    write::Write,
 };
 
 /// Replaced tokens that are still in their grace. Devices may rotate at the same moment.
@@ -78,12 +79,12 @@ pub(crate) fn account_key(address: &Address) -> Key {
     Key::of(address, "account")
 }
 
-pub(crate) fn prekeys_key(address: &Address, device: DeviceId) -> Key {
+fn prekeys_key(address: &Address, device: DeviceId) -> Key {
     Key::of(address, format!("K#{device}"))
 }
 
 /// Apart from the device's prekeys, or every lookup would be billed for reading it.
-pub(crate) fn welcome_key(address: &Address, device: DeviceId) -> Key {
+fn welcome_key(address: &Address, device: DeviceId) -> Key {
     Key::of(address, format!("welcome#{device}"))
 }
 
@@ -97,31 +98,37 @@ impl Store {
         Ok(self.account_in_any_state(address).await?.filter(|account| !account.deleting))
     }
 
+    /// Those of `addresses` that have an account which is not being deleted.
+    pub async fn accounts(&self, addresses: &[Address]) -> Result<Vec<Account>> {
+        let keys: Vec<_> = addresses.iter().map(account_key).collect();
+        let items = self.durable.get_all(keys).await?;
+        items.values().filter(|item| !item.flag("deleting")).map(Account::read).collect()
+    }
+
     pub async fn account_in_any_state(&self, address: &Address) -> Result<Option<Account>> {
         self.durable.get(account_key(address)).await?.as_ref().map(Account::read).transpose()
     }
 
     /// For a name that was just seen to be free. Returns false if it has been taken since.
     ///
-    /// Anyone may ask for this, and a transaction would cost double. The prekeys go first, so no
-    /// account lacks them, and nothing reads those of a device that no account lists.
+    /// Anyone may ask for this, and a transaction costs double. So the prekeys go first, outside it:
+    /// no account lacks them, and nothing reads those of a device that no account lists.
     pub async fn create_account(
         &self,
         identity: &Identity,
         device: (DeviceId, &SignedPrekeys),
         invite_only: bool,
         last_login: Option<Time>,
+        now: Time,
     ) -> Result<bool> {
-        let account = Item::new(&account_key(&identity.address))
-            .with("ident", encoded(identity))
-            .with("digest", binary(identity.digest()))
+        let account = with_list(Item::new(&account_key(&identity.address)), identity)
             .with("invite_only", flag(invite_only))
             .with("last_login", last_login.map(time));
-        let keys = (self.durable.put(device_item(&identity.address, device.0, device.1)))
+        let keys = (self.put_journalled(device_item(&identity.address, device.0, device.1), now))
             .when("attribute_not_exists(pk) OR serial <= :serial")
             .value(":serial", number(device.1.serial));
-        keys.apply().await?;
-        Ok(self.durable.put(account).when_new().run().await?.is_written())
+        keys.apply_in_two_steps().await?;
+        self.put_journalled(account, now).when_new().commit().await
     }
 
     /// Replaces the list `old` with `new`. Returns false if the list has changed meanwhile, or
@@ -131,30 +138,40 @@ impl Store {
         old: &Identity,
         new: &Identity,
         added: Option<(DeviceId, &AddedDevice)>,
+        now: Time,
     ) -> Result<bool> {
         let address = &new.address;
         let removed: Vec<_> = old.device_ids().filter(|id| new.device(*id).is_none()).collect();
-        let expression = "SET ident = :ident, digest = :digest, evicted = :removed";
-        // A device that leaves knew the tokens, so they end with it.
-        let tokens = if removed.is_empty() { "" } else { " REMOVE hashes" };
-        let list = self
-            .update_account(old, format!("{expression}{tokens}"))
-            .value(":removed", encoded(&removed));
-        let mut writes =
-            vec![list.value(":ident", encoded(new)).value(":digest", binary(new.digest()))];
-        // An item with no keys stays behind, so that the id is never used again.
-        writes.extend(
-            removed.iter().map(|id| self.durable.put(Item::new(&prekeys_key(address, *id)))),
-        );
-        writes.extend(removed.iter().map(|id| self.durable.delete(welcome_key(address, *id))));
-        if let Some((id, added)) = added {
-            writes.push(self.durable.put(device_item(address, id, &added.prekeys)).when_new());
-            writes.extend(added.welcome.as_ref().map(|welcome| {
-                let item = Item::new(&welcome_key(address, id)).with("welcome", binary(welcome));
-                self.durable.put(item)
-            }));
+        let changes = with_list(Item::default(), new)
+            .with("evicted", encoded(&removed))
+            // A device that leaves knew the tokens, so they end with it.
+            .with("hashes", (!removed.is_empty()).then_some(REMOVED));
+        let mut writes = vec![self.update_account(old, changes, now)];
+        for id in removed {
+            writes.extend(self.retire_device(address, id, now));
         }
-        Ok(transact(&writes).await?.is_none())
+        if let Some((id, added)) = added {
+            let prekeys = device_item(address, id, &added.prekeys);
+            writes.push(self.put_journalled(prekeys, now).when_new());
+            if let Some(welcome) = &added.welcome {
+                let item = Item::new(&welcome_key(address, id)).with("welcome", binary(welcome));
+                writes.push(self.put_journalled(item, now));
+            }
+        }
+        commit_all(writes, None).await
+    }
+
+    /// An item with no keys stays behind, so that the id is never used again.
+    pub(crate) fn retire_device(
+        &self,
+        address: &Address,
+        device: DeviceId,
+        now: Time,
+    ) -> [Journalled<'_>; 2] {
+        [
+            self.put_journalled(Item::new(&prekeys_key(address, device)), now),
+            self.delete_journalled(welcome_key(address, device), now),
+        ]
     }
 
     /// Makes these the current tokens and returns their serial, or nothing after a lost race.
@@ -175,25 +192,26 @@ impl Store {
             .chain(replaced)
             .collect();
         let serial = account.token_serial + 1;
-        let write = (self
-            .update_account(&account.identity, "SET hashes = :hashes, serial = :serial"))
-        .when("attribute_not_exists(serial) OR serial < :serial")
-        .value(":hashes", encoded(&tokens))
-        .value(":serial", number(serial));
-        Ok(write.run().await?.is_written().then_some(serial))
+        let changes =
+            Item::default().with("hashes", encoded(&tokens)).with("serial", number(serial));
+        let write = (self.update_account(&account.identity, changes, now))
+            .when("attribute_not_exists(serial) OR serial < :serial");
+        Ok(write.commit().await?.then_some(serial))
     }
 
     /// Returns false if the list has changed since `identity` was read, or the account is suspended.
-    pub async fn begin_deletion(&self, identity: &Identity) -> Result<bool> {
-        let write = (self.update_account(identity, "SET deleting = :yes REMOVE resetting"))
-            .when("attribute_not_exists(suspended)");
-        Ok(write.value(":yes", flag(true)).run().await?.is_written())
+    pub async fn begin_deletion(&self, identity: &Identity, now: Time) -> Result<bool> {
+        let changes = Item::default().with("deleting", flag(true)).with("resetting", REMOVED);
+        let write = self.update_account(identity, changes, now);
+        write.when("attribute_not_exists(suspended)").commit().await
     }
 
     /// Deletes part of what both tables hold under an account. Once nothing else is left it
     /// deletes the account itself, and returns true.
-    pub async fn purge_account(&self, address: &Address) -> Result<bool> {
-        let (all, account) = (Key::of(address, ""), account_key(address));
+    pub async fn purge_account(&self, identity: &Identity, now: Time) -> Result<bool> {
+        // First, since the journal's record of the deletion goes with the rest.
+        self.tombstone(identity, now).apply().await?;
+        let (all, account) = (Key::of(&identity.address, ""), account_key(&identity.address));
         if !(self.transit.purge(all.clone(), None).await?
             && self.durable.purge(all, Some(&account)).await?)
         {
@@ -203,12 +221,14 @@ impl Store {
         Ok(true)
     }
 
+    /// On condition that the account still has the device list `current`.
     pub(crate) fn update_account(
         &self,
         current: &Identity,
-        expression: impl AsRef<str>,
-    ) -> Write<'_> {
-        (self.durable.update(account_key(&current.address), expression))
+        changes: Item,
+        now: Time,
+    ) -> Journalled<'_> {
+        (self.update_journalled(account_key(&current.address), changes, now))
             .when("digest = :current")
             .value(":current", binary(current.digest()))
     }
@@ -243,18 +263,17 @@ impl Store {
         address: &Address,
         device: DeviceId,
         prekeys: &SignedPrekeys,
+        now: Time,
     ) -> Result<u64> {
-        let expression = "SET prekeys = :prekeys, serial = :serial REMOVE welcome";
-        let write = (self.durable.update(prekeys_key(address, device), expression))
+        let keys = (self.put_journalled(device_item(address, device, prekeys), now))
             .when("serial <= :serial")
-            .value(":prekeys", encoded(prekeys))
             .value(":serial", number(prekeys.serial));
-        let outcome = write.run().await?;
-        if outcome.is_written() {
-            self.durable.delete(welcome_key(address, device)).apply().await?;
+        let welcome = self.delete_journalled(welcome_key(address, device), now);
+        if commit_all(vec![keys, welcome], None).await? {
+            return Ok(prekeys.serial.into());
         }
-        let (Outcome::Written(item) | Outcome::Refused(item)) = outcome;
-        Ok(item.number("serial"))
+        let stored = self.durable.get(prekeys_key(address, device)).await?;
+        Ok(stored.unwrap_or_default().number("serial"))
     }
 
     pub async fn welcome(&self, address: &Address, device: DeviceId) -> Result<Option<Blob>> {
@@ -265,9 +284,14 @@ impl Store {
     }
 
     /// Stores the record, unless the device list has changed since `owner` was read.
-    pub async fn save_recovery_record(&self, owner: &Identity, record: &Blob) -> Result<bool> {
+    pub async fn save_recovery_record(
+        &self,
+        owner: &Identity,
+        record: &Blob,
+        now: Time,
+    ) -> Result<bool> {
         let item = Item::new(&record_key(&owner.address)).with("body", binary(record));
-        Ok(transact(&[self.account_unchanged(owner), self.durable.put(item)]).await?.is_none())
+        commit_all(vec![self.put_journalled(item, now)], Some(self.account_unchanged(owner))).await
     }
 
     pub async fn recovery_record(&self, address: &Address) -> Result<Option<Blob>> {
@@ -284,6 +308,10 @@ impl Store {
         let item = self.transit.get_live(Key::single("D", id), now).await?;
         item.map(|item| item.decode("body")).transpose()
     }
+}
+
+pub(crate) fn with_list(account: Item, identity: &Identity) -> Item {
+    account.with("ident", encoded(identity)).with("digest", binary(identity.digest()))
 }
 
 pub(crate) fn device_item(address: &Address, device: DeviceId, prekeys: &SignedPrekeys) -> Item {

@@ -1,22 +1,39 @@
 //! What a member's own relay keeps: which conversations they admit, and what it has taken for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use restante_protocol::{
-    Address, Bytes, ConversationUri, Domain, Time,
-    api::conversation::{Admission, Delivered, ObligationState},
+    Address, Bytes, ConversationUri, DeviceId, Domain, Time,
+    api::{
+        conversation::{Admission, Admitted, Delivered, ObligationState},
+        post::DeviceCopy,
+    },
     identity::Identity,
     limits,
 };
 
 use crate::{
-    Result, Store,
+    Result, Store, StoreError,
     accounts::{Account, account_key},
     item::{Item, Key, binary, encoded},
+    journal::commit_all,
 };
 
+pub(crate) const ADMISSIONS: &str = "J#";
+/// Apart from the admission, or every message would be billed for reading them.
+pub(crate) const TITLES: &str = "T#";
+
 fn admission_key(account: &Address, uri: &ConversationUri) -> Key {
-    Key::of(account, format!("J#{}#{}", uri.authority, uri.id))
+    Key::of(account, format!("{ADMISSIONS}{}#{}", uri.authority, uri.id))
+}
+
+fn titles_key(account: &Address, uri: &ConversationUri) -> Key {
+    Key::of(account, format!("{TITLES}{}#{}", uri.authority, uri.id))
+}
+
+fn admitted_uri(admission: &Key) -> Option<ConversationUri> {
+    let (authority, id) = admission.sort.strip_prefix(ADMISSIONS)?.split_once('#')?;
+    Some(ConversationUri { authority: authority.parse().ok()?, id: id.parse().ok()? })
 }
 
 fn receipt_key(uri: &ConversationUri, message: &Delivered, page: usize) -> Key {
@@ -28,7 +45,7 @@ fn receipt_key(uri: &ConversationUri, message: &Delivered, page: usize) -> Key {
 
 impl Store {
     /// Returns false if the account admits as many conversations as it may. Changing or
-    /// forgetting one is never refused.
+    /// forgetting one is never refused. The titles that came with it go.
     pub async fn set_admission(
         &self,
         account: &Address,
@@ -37,22 +54,61 @@ impl Store {
         now: Time,
     ) -> Result<bool> {
         let key = admission_key(account, uri);
-        let Some(admission) = admission else {
-            self.journal_item(&key, None, now).apply().await?;
-            return self.durable.delete(key).apply().await.map(|()| true);
-        };
-        let known = self.durable.scan(Key::of(account, "J#")).all().await?;
-        if known.len() >= limits::CONVERSATIONS_PER_ACCOUNT
-            && !known.iter().any(|item| item.key() == key)
-        {
-            return Ok(false);
+        let mut writes = Vec::new();
+        if let Some(admission) = admission {
+            let known = self.durable.scan(Key::of(account, ADMISSIONS)).all().await?;
+            if known.len() >= limits::CONVERSATIONS_PER_ACCOUNT
+                && !known.iter().any(|item| item.key() == key)
+            {
+                return Ok(false);
+            }
+            writes
+                .push(self.put_journalled(Item::new(&key).with("body", encoded(&admission)), now));
+        } else {
+            writes.push(self.delete_journalled(key, now));
         }
-        self.journal_item(&key, Some(encoded(&admission)), now).apply().await?;
-        self.durable
-            .put(Item::new(&key).with("body", encoded(&admission)))
-            .apply()
-            .await
-            .map(|()| true)
+        let titles = titles_key(account, uri);
+        if self.durable.get(titles.clone()).await?.is_some() {
+            writes.push(self.delete_journalled(titles, now));
+        }
+        commit_all(writes, None).await
+    }
+
+    /// Keeps what a manager has sealed to each device, for one that misses the notice.
+    pub async fn save_titles(
+        &self,
+        account: &Address,
+        uri: &ConversationUri,
+        titles: &[DeviceCopy],
+        now: Time,
+    ) -> Result<()> {
+        let item = Item::new(&titles_key(account, uri)).with("body", encoded(&titles));
+        self.put_journalled(item, now).commit().await.map(drop)
+    }
+
+    /// All of an account's admissions, with the titles that were sealed to `device`.
+    pub async fn list_admissions(
+        &self,
+        account: &Address,
+        device: DeviceId,
+    ) -> Result<Vec<Admitted>> {
+        let mut titles = HashMap::new();
+        let mut scan = self.durable.scan(Key::of(account, TITLES));
+        while let Some(page) = scan.page(None).await? {
+            for item in page {
+                let copies: Vec<DeviceCopy> = item.decode("body")?;
+                if let Some(own) = copies.into_iter().find(|copy| copy.device == device) {
+                    titles.insert(item.key(), own.body);
+                }
+            }
+        }
+        let mut admitted = Vec::new();
+        for item in self.durable.scan(Key::of(account, ADMISSIONS)).all().await? {
+            let uri = admitted_uri(&item.key()).ok_or(StoreError::Corrupt("sk"))?;
+            let title = titles.remove(&titles_key(account, &uri));
+            admitted.push(Admitted { uri, admission: item.decode("body")?, title });
+        }
+        Ok(admitted)
     }
 
     /// For each address in order: its devices and its admission, if it has both.

@@ -45,6 +45,11 @@ pub struct Member {
     pub seat: Seat,
     pub page: usize,
     pub keys: MemberKeys,
+    /// The head's sequence when they were seated, and when they went. The first release kept neither.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joined_after: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_after: Option<u64>,
 }
 
 /// What a revision writes beside the head.

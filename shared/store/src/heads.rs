@@ -2,7 +2,8 @@
 //!
 //! Attributes: `n` and `k` are the last entry's number and mark; `t` is when it came, rounded up;
 //! `c` counts posts since the last recount, and `c<lane>` those of one lane. A mailbox adds `u`,
-//! the end of posting; `e`, its retention; and `s`, its sealed listener.
+//! the end of posting; `e`, its retention; and `s`, its sealed listener. For what an inbox adds, see
+//! [`crate::inboxes`].
 
 use std::{collections::HashMap, time::Duration};
 
@@ -10,6 +11,7 @@ use restante_protocol::{Blob, Bytes, EntryId, QueueId, Time, limits};
 
 use crate::{
     Result, Store, StoreError,
+    inboxes::CROWDED,
     item::{Item, Key, binary, number, time},
     queues::{entries_prefix, queue_key},
     rate,
@@ -23,27 +25,31 @@ const POST_IN_FLIGHT: Duration = Duration::from_mins(1);
 const RECOUNT_INTERVAL: Duration = Duration::from_secs(10);
 /// One try can find the rate stale, and the next the count.
 const ADMIT_TRIES: usize = 3;
-/// Conversations share this many lanes, since a counter for each would not fit the head.
-pub const CONVERSATION_LANES: u8 = 8;
 
 /// The share of a queue that a post may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Identified mail and acks, which anyone may send.
+    /// Identified mail and invitations, which anyone may send.
     Open,
+    /// The same share, for mail from the account itself, which a crowded inbox still takes.
+    Own,
     /// Sealed mail, from holders of the delivery token.
     Sealed,
     /// An anonymous mailbox, which must exist and be open.
     Mailbox,
-    Conversation(u8),
+    /// The messages of all conversations.
+    Messages,
+    /// Receipts, acks, key requests, keys, and notices of a changed seat.
+    Notes,
 }
 
 impl Lane {
     /// The attribute that counts this lane, if it has a bound of its own.
-    pub(crate) fn counter(self) -> Option<String> {
+    pub(crate) fn counter(self) -> Option<&'static str> {
         match self {
-            Self::Open => Some("co".into()),
-            Self::Conversation(lane) => Some(format!("c{}", lane % CONVERSATION_LANES)),
+            Self::Open | Self::Own => Some("co"),
+            Self::Messages => Some("cm"),
+            Self::Notes => Some("cn"),
             Self::Sealed | Self::Mailbox => None,
         }
     }
@@ -58,7 +64,7 @@ impl Lane {
 
     fn looks_full(self, head: &Item) -> bool {
         head.number("c") >= self.total_limit()
-            || self.counter().is_some_and(|counter| head.number(&counter) >= limits::LANE_ENTRIES)
+            || self.counter().is_some_and(|counter| head.number(counter) >= limits::LANE_ENTRIES)
     }
 }
 
@@ -69,6 +75,8 @@ pub enum Admission {
     Closed,
     OverRate,
     Full,
+    /// The inbox's device has too many strangers to answer.
+    Crowded,
 }
 
 /// The right to put one entry.
@@ -134,6 +142,9 @@ impl Store {
             if lane == Lane::Mailbox && head.number("u") <= now.secs() {
                 return Ok(Admission::Closed);
             }
+            if lane == Lane::Open && head.flag(CROWDED) {
+                return Ok(Admission::Crowded);
+            }
             if lane.is_rate_limited() {
                 if rate::is_exceeded(&head, now) {
                     return Ok(Admission::OverRate);
@@ -165,6 +176,9 @@ impl Store {
             let room = format!("attribute_not_exists({counter}) OR {counter} < :lane");
             write = write.when(room).value(":lane", number(limits::LANE_ENTRIES));
         }
+        if lane == Lane::Open {
+            write = write.when(format!("attribute_not_exists({CROWDED})"));
+        }
         if lane == Lane::Mailbox {
             write = write.when("u > :now").value(":now", time(now));
         }
@@ -191,15 +205,21 @@ impl Store {
             Outcome::Refused(_) => return Err(StoreError::Busy("recount")),
         };
 
-        let lanes = (0..CONVERSATION_LANES).map(Lane::Conversation).chain([Lane::Open]);
-        let counters = lanes.filter_map(Lane::counter).chain(["c".to_owned()]);
-        let mut counts: HashMap<String, i64> =
-            counters.filter(|name| before.has(name)).map(|name| (name, 0)).collect();
+        let mut counts: HashMap<String, i64> = HashMap::new();
+        for lane in [Lane::Open, Lane::Messages, Lane::Notes] {
+            if let Some(counter) = lane.counter().filter(|counter| before.has(counter)) {
+                counts.insert(counter.to_owned(), 0);
+            }
+        }
+        counts.insert("c".to_owned(), 0);
         let mut entries = self.transit.scan(entries_prefix(queue));
         while let Some(page) = entries.page_of_any_format(None).await? {
             for entry in page.iter().filter(|entry| entry.is_live(now)) {
+                // An entry in one of the first release's lanes counts only towards the total.
                 for counter in entry.text("l").into_iter().chain(["c"]) {
-                    *counts.entry(counter.to_owned()).or_default() += 1;
+                    if let Some(count) = counts.get_mut(counter) {
+                        *count += 1;
+                    }
                 }
             }
         }

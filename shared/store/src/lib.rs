@@ -7,11 +7,14 @@
 
 pub mod accounts;
 pub mod admissions;
+pub mod backlog;
 pub mod budgets;
 pub mod conversations;
 mod error;
 pub mod heads;
+pub mod inboxes;
 mod item;
+mod journal;
 pub mod links;
 pub mod listeners;
 pub mod media;

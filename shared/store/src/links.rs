@@ -16,8 +16,10 @@ use crate::{
     item::{EXPIRES, Item, Key, binary, encoded, number, set_of, text, time},
 };
 
+pub(crate) const LINKS: &str = "L#";
+
 fn link_key(owner: &Address, id: LinkId) -> Key {
-    Key::of(owner, format!("L#{id}"))
+    Key::of(owner, format!("{LINKS}{id}"))
 }
 
 /// A link that has admitted its holder.
@@ -48,10 +50,11 @@ impl Store {
     ) -> Result<bool> {
         let owner = &identity.address;
         let key = link_key(owner, link.hash.prefix().into());
-        let all = self.durable.scan(Key::of(owner, "L#")).all().await?;
+        let all = self.durable.scan(Key::of(owner, LINKS)).all().await?;
         let (links, expired): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|link| link.is_live(now) && maker_is_listed(link, identity));
-        self.durable.delete_all(expired.iter().map(Item::key).collect::<Vec<_>>()).await?;
+        let expired: Vec<_> = expired.iter().map(Item::key).collect();
+        self.discard(expired).await?;
         if links.len() as u64 >= limits::LINKS_PER_ACCOUNT {
             return Ok(links.iter().any(|link| link.key() == key));
         }
@@ -61,19 +64,20 @@ impl Store {
             .with("allows", encoded(&link.scope))
             .with("uses", link.uses.map(number))
             .with(EXPIRES, link.expires.map(time));
-        self.durable.put(item).when_new().apply().await?;
+        self.put_journalled(item, now).when_new().commit().await?;
         Ok(true)
     }
 
-    pub async fn revoke_link(&self, owner: &Address, id: LinkId) -> Result<()> {
-        self.durable.delete(link_key(owner, id)).apply().await
+    pub async fn revoke_link(&self, owner: &Address, id: LinkId, now: Time) -> Result<()> {
+        self.delete_journalled(link_key(owner, id), now).when_present().commit().await.map(drop)
     }
 
     /// A device that is no longer trusted may have made links that its owner has never seen.
     pub async fn revoke_links_by(&self, owner: &Address, device: DeviceId) -> Result<()> {
-        let links = self.durable.scan(Key::of(owner, "L#")).all().await?;
+        let links = self.durable.scan(Key::of(owner, LINKS)).all().await?;
         let theirs = links.iter().filter(|link| link.binary("made_by") == Some(device.as_ref()));
-        self.durable.delete_all(theirs.map(Item::key).collect::<Vec<_>>()).await
+        let theirs: Vec<_> = theirs.map(Item::key).collect();
+        self.discard(theirs).await
     }
 
     /// The link, if it is valid for this holder. A new holder takes one of its uses.
@@ -96,12 +100,12 @@ impl Store {
             if link.texts("holders").len() as u64 >= link.number("uses") {
                 return Ok(None);
             }
-            let take = (self.durable.update(key, "ADD holders :holders").when_present())
+            let holders = Item::default().with("holders", set_of(&holder));
+            let take = (self.update_journalled(key, holders, now).when_present())
                 .when("attribute_not_exists(holders) OR size(holders) < :uses OR contains(holders, :holder)")
                 .value(":uses", number(link.number("uses")))
-                .value(":holders", set_of(&holder))
                 .value(":holder", text(&holder));
-            if !take.run().await?.is_written() {
+            if !take.commit().await? {
                 return Ok(None);
             }
         }

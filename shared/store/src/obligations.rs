@@ -43,7 +43,7 @@ pub struct Accepted {
     pub snapshot: Vec<u64>,
     pub digest: Digest,
     pub expires: Time,
-    /// Dropped once nothing is owed.
+    /// The first release dropped it once nothing was owed.
     pub payload: Option<(Blob, Option<Parcels>)>,
 }
 
@@ -85,7 +85,7 @@ impl MessageRef {
         })
     }
 
-    fn key(self, kind: &str) -> Key {
+    pub(crate) fn key(self, kind: &str) -> Key {
         conversation_key(self.conversation, format!("{kind}#{:020}", self.sequence))
     }
 
@@ -166,13 +166,14 @@ impl Store {
         let receipt = Item::new(&receipt_key(at.conversation, message.author.as_ref(), message.id))
             .with("s", number(at.sequence))
             .with("h", binary(message.digest));
+        let item = Item::new(&at.key("m")).with("m", encoded(message));
         let writes = [
             self.replace_head(head),
             self.transit
                 .put(receipt.expiring(message.expires))
                 .when("attribute_not_exists(pk) OR x <= :now")
                 .value(":now", time(now)),
-            self.transit.put(message_item(at, message)),
+            self.transit.put(item.expiring(message.expires)),
             self.transit.put(at.marker(now, now + FIRST_SWEEP)),
         ];
         Ok(transact(&writes).await?.map_or(Acceptance::Accepted, |_| Acceptance::Raced))
@@ -288,11 +289,6 @@ impl Store {
             .await
     }
 
-    /// Forgets the ciphertext of a message that can no longer be owed to anyone.
-    pub async fn drop_payload(&self, at: MessageRef, message: Accepted) -> Result<()> {
-        self.transit.put(message_item(at, &Accepted { payload: None, ..message })).apply().await
-    }
-
     /// Lists a message for its owner. Past the bound it is not listed; its obligations still show.
     pub async fn add_dead_letter(
         &self,
@@ -324,8 +320,4 @@ impl Store {
             .map(|item| item.decode("m"))
             .collect()
     }
-}
-
-fn message_item(at: MessageRef, message: &Accepted) -> Item {
-    Item::new(&at.key("m")).with("m", encoded(message)).expiring(message.expires)
 }

@@ -26,7 +26,7 @@ fn batch_key(inbox: QueueId, batch: u64) -> Key {
     queue_key(inbox, format!("P{}", batch % SLOTS))
 }
 
-fn stock(head: &Item) -> PrekeyStock {
+pub(crate) fn stock(head: &Item) -> PrekeyStock {
     PrekeyStock {
         remaining: head.number("ku").saturating_sub(head.number("kc")),
         next_batch: head.number("ku") / PREKEY_BATCH,

@@ -4,13 +4,14 @@ use restante_protocol::{DeviceId, Time, api::account::Register, identity::Identi
 
 use crate::{
     Result, Store,
-    accounts::{device_item, prekeys_key, record_key, welcome_key},
+    accounts::{account_key, device_item, record_key, with_list},
+    admissions::{ADMISSIONS, TITLES},
     item::{Item, Key, binary, encoded, flag, time},
-    write::transact,
+    journal::{MIRROR, REMOVED, commit_all, entry_key},
+    links::LINKS,
 };
 
-/// The sort keys of an account's contact links, and of the conversations that it admits.
-const LEFT_BY_OLD_KEYS: [&str; 2] = ["L#", "J#"];
+const LEFT_BY_OLD_KEYS: [&str; 3] = [LINKS, ADMISSIONS, TITLES];
 
 impl Store {
     /// Shuts the old devices out in one step. The account answers like an unknown one until
@@ -22,43 +23,49 @@ impl Store {
         new: &Register,
         device: DeviceId,
         login: Time,
+        now: Time,
     ) -> Result<bool> {
         let (address, removed) = (&old.address, old.device_ids().collect::<Vec<_>>());
-        let expression = "SET ident = :ident, digest = :digest, evicted = :removed, \
-            invite_only = :hidden, last_login = :login, deleting = :yes, resetting = :yes \
-            REMOVE hashes";
-        let account = (self.update_account(old, expression))
-            .when("attribute_not_exists(suspended)")
-            .value(":ident", encoded(&new.identity))
-            .value(":digest", binary(new.identity.digest()))
-            .value(":removed", encoded(&removed))
-            .value(":hidden", flag(new.invite_only))
-            .value(":login", time(login))
-            .value(":yes", flag(true));
+        // A transaction names an item once.
+        if removed.contains(&device) {
+            return Ok(false);
+        }
+        let changes = with_list(Item::default(), &new.identity)
+            .with("evicted", encoded(&removed))
+            .with("invite_only", flag(new.invite_only))
+            .with("last_login", time(login))
+            .with("deleting", flag(true))
+            .with("resetting", flag(true))
+            .with("hashes", REMOVED);
+        let account = (self.overwrite_journalled(account_key(address), changes, now))
+            .when("digest = :current AND attribute_not_exists(suspended)")
+            .value(":current", binary(old.digest()));
         let mut writes = vec![
             account,
-            self.durable.put(device_item(address, device, &new.prekeys)).when_new(),
-            self.durable.delete(record_key(address)),
+            self.put_journalled(device_item(address, device, &new.prekeys), now).when_new(),
+            self.delete_journalled(record_key(address), now),
         ];
-        // A transaction names an item once, and a reused id fails its condition above anyway.
-        let others = removed.iter().filter(|id| **id != device);
-        writes.extend(others.map(|id| self.durable.put(Item::new(&prekeys_key(address, *id)))));
-        writes.extend(removed.iter().map(|id| self.durable.delete(welcome_key(address, *id))));
-        Ok(transact(&writes).await?.is_none())
+        for id in removed {
+            writes.extend(self.retire_device(address, id, now));
+        }
+        commit_all(writes, Some(self.tombstone(old, now))).await
     }
 
     /// Deletes part of what the old keys left. Once that is all of it, it opens the account and
     /// returns true. Budgets stay as they are.
-    pub async fn continue_reset(&self, new: &Identity) -> Result<bool> {
-        if !self.transit.purge(Key::of(&new.address, crate::restore::MIRROR), None).await? {
+    pub async fn continue_reset(&self, new: &Identity, now: Time) -> Result<bool> {
+        if !self.transit.purge(Key::of(&new.address, MIRROR), None).await? {
             return Ok(false);
         }
         for prefix in LEFT_BY_OLD_KEYS {
-            if !self.durable.purge(Key::of(&new.address, prefix), None).await? {
+            let items = Key::of(&new.address, prefix);
+            if !(self.transit.purge(entry_key(&items), None).await?
+                && self.durable.purge(items, None).await?)
+            {
                 return Ok(false);
             }
         }
-        let open = self.update_account(new, "REMOVE deleting, resetting");
-        Ok(open.when("attribute_exists(resetting)").run().await?.is_written())
+        let open = Item::default().with("deleting", REMOVED).with("resetting", REMOVED);
+        self.update_account(new, open, now).when("attribute_exists(resetting)").commit().await
     }
 }

@@ -3,29 +3,31 @@
 //! No member is sure to hold a conversation's newest revision, since joins are not fanned out. So
 //! every change is also journalled in the transit table, which is never restored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use aws_sdk_dynamodb::types::AttributeValue;
+use futures_util::future::try_join_all;
 use restante_protocol::{
-    Address, Blob, ConversationId, DeviceId, QueueId, Time, cbor, identity::Identity, limits,
+    Address, Blob, ConversationId, DeviceId, QueueId, Time, cbor, identity::Identity,
     prekey::SignedPrekeys,
 };
 
 use crate::{
     Result, Store, StoreError,
-    accounts::{account_key, prekeys_key},
+    accounts::{Account, account_key, device_item, with_list},
     conversations::{Head, conversation_key, head_item},
     heads::head_key,
     item::{Item, Key, binary, encoded, flag, number, time},
+    journal::{JOURNAL, JOURNAL_LIFE, MIRROR, TOMBSTONE, tombstone_key},
+    obligations::MessageRef,
     write::Write,
 };
 
-/// Point-in-time recovery reaches back 35 days.
-const JOURNAL_LIFE: std::time::Duration = limits::days(36);
 /// More than a conversation can be written to in that time, so that no stamp is used twice.
 const STAMP_STEP: u64 = 1 << 32;
 
-pub(crate) const MIRROR: &str = "mirror#";
+const WRITES_IN_FLIGHT: usize = 32;
+/// The sort key of a conversation's last sequence.
+const SEQUENCE: &str = "sequence";
 
 /// The sort key and the body of each durable item that one change wrote, the head first.
 type Change = Vec<(String, Blob)>;
@@ -36,6 +38,36 @@ struct Trail {
     /// By the head's stamp.
     changes: BTreeMap<u64, Key>,
     sequence: u64,
+}
+
+/// The keys of all that the transit table has for a restore.
+#[derive(Default)]
+struct Journal {
+    tombstones: HashSet<Key>,
+    mirrors: Vec<Key>,
+    entries: Vec<Key>,
+    trails: BTreeMap<ConversationId, Trail>,
+}
+
+impl Journal {
+    fn add(&mut self, key: Key) {
+        if key.sort == TOMBSTONE {
+            self.tombstones.insert(key);
+        } else if key.sort.starts_with(MIRROR) {
+            self.mirrors.push(key);
+        } else if key.sort.starts_with(JOURNAL) {
+            self.entries.push(key);
+        } else if let Some(id) =
+            key.partition.strip_prefix("V#").and_then(|id| id.parse::<ConversationId>().ok())
+        {
+            let trail = self.trails.entry(id).or_default();
+            let numbered = |kind: &str| key.sort.strip_prefix(kind)?.parse::<u64>().ok();
+            trail.sequence = trail.sequence.max(numbered("m#").unwrap_or(0));
+            if let Some(stamp) = numbered("j#") {
+                trail.changes.insert(stamp, key);
+            }
+        }
+    }
 }
 
 impl Store {
@@ -49,57 +81,39 @@ impl Store {
         self.transit.put(Item::new(&key).with("m", encoded(&change)).expiring(now + JOURNAL_LIFE))
     }
 
-    /// Mirrors the body of one of an account's items, or that it has been deleted.
-    pub(crate) fn journal_item(
-        &self,
-        key: &Key,
-        body: Option<AttributeValue>,
-        now: Time,
-    ) -> Write<'_> {
-        let mirror = Key::new(&key.partition, format!("{MIRROR}{}", key.sort));
-        self.transit.put(Item::new(&mirror).with("body", body).expiring(now + JOURNAL_LIFE))
-    }
-
-    async fn replay_item(&self, mirror: Key) -> Result<()> {
-        let key = Key::new(&mirror.partition, &mirror.sort[MIRROR.len()..]);
-        let Some(item) = self.transit.get(mirror).await? else { return Ok(()) };
-        match item.binary("body") {
-            Some(body) => self.durable.put(Item::new(&key).with("body", binary(body))),
-            None => self.durable.delete(key),
-        }
-        .apply()
-        .await
+    /// A message may expire sooner than a backup. Its sequence must still never be used again, or
+    /// members who are past it would not fetch the new one.
+    pub async fn journal_sequence(&self, at: MessageRef, now: Time) -> Result<()> {
+        let item = Item::new(&conversation_key(at.conversation, SEQUENCE))
+            .with("s", number(at.sequence))
+            .expiring(now + JOURNAL_LIFE);
+        let write = self.transit.put(item).when("attribute_not_exists(s) OR s < :sequence");
+        write.value(":sequence", number(at.sequence)).apply().await
     }
 
     /// Replays the journal, then marks every account so that its devices upload what they hold.
     /// It reads both tables whole, and is safe to repeat. Returns the incarnation's number.
     pub async fn begin_incarnation(&self, now: Time) -> Result<u64> {
-        let mut trails: BTreeMap<ConversationId, Trail> = BTreeMap::new();
-        let mut keys = self.transit.keys();
+        let (mut journal, mut keys) = (Journal::default(), self.transit.keys());
         while let Some(page) = keys.page().await? {
             for key in page {
-                if key.sort.starts_with(MIRROR) {
-                    self.replay_item(key).await?;
-                    continue;
-                }
-                let id = key.partition.strip_prefix("V#").and_then(|id| id.parse().ok());
-                let place = key
-                    .sort
-                    .split_once('#')
-                    .and_then(|(kind, number)| Some((kind, number.parse::<u64>().ok()?)));
-                match id.zip(place) {
-                    Some((id, ("j", stamp))) => {
-                        drop(trails.entry(id).or_default().changes.insert(stamp, key.clone()))
-                    }
-                    Some((id, ("m", sequence))) => {
-                        let trail = trails.entry(id).or_default();
-                        trail.sequence = trail.sequence.max(sequence);
-                    }
-                    _ => {}
-                }
+                journal.add(key);
             }
         }
-        for (id, trail) in trails {
+        if !journal.tombstones.is_empty() {
+            self.drop_ended_accounts(&journal.tombstones, now).await?;
+        }
+        // Where an item has both, the mirror is the older.
+        for (prefix, entries) in [(MIRROR, journal.mirrors), (JOURNAL, journal.entries)] {
+            for batch in entries.chunks(WRITES_IN_FLIGHT) {
+                let mut replays = Vec::new();
+                for entry in batch {
+                    replays.push(self.replay(entry.clone(), prefix, now));
+                }
+                try_join_all(replays).await?;
+            }
+        }
+        for (id, trail) in journal.trails {
             self.roll_forward(id, trail).await?;
         }
 
@@ -114,14 +128,40 @@ impl Store {
                     .apply()
             };
             let accounts = page.into_iter().filter(|key| key.sort == "account");
-            for batch in accounts.collect::<Vec<_>>().chunks(32) {
-                futures_util::future::try_join_all(batch.iter().cloned().map(mark)).await?;
+            for batch in accounts.collect::<Vec<_>>().chunks(WRITES_IN_FLIGHT) {
+                try_join_all(batch.iter().cloned().map(mark)).await?;
             }
         }
         Ok(now.millis())
     }
 
-    async fn roll_forward(&self, id: ConversationId, trail: Trail) -> Result<()> {
+    /// Deletes what the copy holds of accounts that have been deleted or reset since.
+    async fn drop_ended_accounts(&self, tombstones: &HashSet<Key>, now: Time) -> Result<()> {
+        let (mut ended, mut keys) = (Vec::new(), self.durable.keys());
+        while let Some(mut page) = keys.page().await? {
+            page.retain(|key| key.sort == "account");
+            for item in self.durable.get_all(page).await?.into_values() {
+                let identity = Account::read(&item)?.identity;
+                let tombstone = tombstone_key(&identity);
+                if tombstones.contains(&tombstone)
+                    && self.transit.get_live(tombstone, now).await?.is_some()
+                {
+                    ended.push(identity.address);
+                }
+            }
+        }
+        for address in ended {
+            // The account goes last, so that a run that is cut short finds it again.
+            let account = account_key(&address);
+            while !self.durable.purge(Key::of(&address, ""), Some(&account)).await? {}
+            self.durable.delete(account).apply().await?;
+        }
+        Ok(())
+    }
+
+    async fn roll_forward(&self, id: ConversationId, mut trail: Trail) -> Result<()> {
+        let last = self.transit.get(conversation_key(id, SEQUENCE)).await?.unwrap_or_default();
+        trail.sequence = trail.sequence.max(last.number("s"));
         let mut head = self.conversation(id).await?;
         let restored = head.as_ref().map_or(0, |head| head.stamp);
         for key in trail.changes.range(restored + 1..).map(|(_, key)| key.clone()) {
@@ -155,35 +195,18 @@ impl Store {
         (invite_only, login): (bool, bool),
         now: Time,
     ) -> Result<bool> {
-        let (key, list) = (account_key(&new.address), "SET ident = :ident, digest = :digest");
         let write = match old {
-            Some(old) => self
-                .durable
-                .update(key, list)
-                .when("digest = :old")
-                .value(":old", binary(old.digest())),
+            Some(old) => self.update_account(old, with_list(Item::default(), new), now),
             None => {
-                let account =
-                    format!("{list}, invite_only = :hidden, incarnation = :now, serial = :now");
-                let write = match login {
-                    true => self
-                        .durable
-                        .update(key, format!("{account}, last_login = :login"))
-                        .value(":login", time(now)),
-                    false => self.durable.update(key, account),
-                };
-                write
-                    .when_new()
-                    .value(":hidden", flag(invite_only))
-                    .value(":now", number(now.millis()))
+                let account = with_list(Item::new(&account_key(&new.address)), new)
+                    .with("invite_only", flag(invite_only))
+                    .with("incarnation", number(now.millis()))
+                    .with("serial", number(now.millis()))
+                    .with("last_login", login.then(|| time(now)));
+                self.put_journalled(account, now).when_new()
             }
         };
-        Ok(write
-            .value(":ident", encoded(new))
-            .value(":digest", binary(new.digest()))
-            .run()
-            .await?
-            .is_written())
+        write.commit().await
     }
 
     /// Stores a listed device's prekeys, unless the same or newer ones are there.
@@ -192,15 +215,12 @@ impl Store {
         address: &Address,
         device: DeviceId,
         prekeys: &SignedPrekeys,
+        now: Time,
     ) -> Result<()> {
-        (self
-            .durable
-            .update(prekeys_key(address, device), "SET prekeys = :prekeys, serial = :serial"))
-        .when("attribute_not_exists(serial) OR serial < :serial")
-        .value(":prekeys", encoded(prekeys))
-        .value(":serial", number(prekeys.serial))
-        .apply()
-        .await
+        let write = (self.put_journalled(device_item(address, device, prekeys), now))
+            .when("attribute_not_exists(serial) OR serial < :serial")
+            .value(":serial", number(prekeys.serial));
+        write.commit().await.map(drop)
     }
 
     /// Whether a device has published one-time keys, and has not been revoked or deleted since.

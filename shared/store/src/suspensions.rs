@@ -5,8 +5,8 @@ use restante_protocol::{Address, QueueId, Time, frame::inbox_listener};
 use crate::{
     Result, Store,
     accounts::{Account, account_key},
-    item::flag,
-    write::Outcome,
+    item::{Item, flag},
+    journal::REMOVED,
 };
 
 impl Store {
@@ -17,7 +17,8 @@ impl Store {
         address: &Address,
         now: Time,
     ) -> Result<Option<Vec<String>>> {
-        let Some(account) = self.mark(address, "SET suspended = :yes").await? else {
+        let suspended = Item::default().with("suspended", flag(true));
+        let Some(account) = self.mark(address, suspended, now).await? else {
             return Ok(None);
         };
         let mut connections = Vec::new();
@@ -32,21 +33,22 @@ impl Store {
     }
 
     /// Returns false if there is no such account.
-    pub async fn resume_account(&self, address: &Address) -> Result<bool> {
-        let write = self.durable.update(account_key(address), "REMOVE suspended").when_present();
-        Ok(write.run().await?.is_written())
+    pub async fn resume_account(&self, address: &Address, now: Time) -> Result<bool> {
+        let changes = Item::default().with("suspended", REMOVED);
+        self.update_journalled(account_key(address), changes, now).when_present().commit().await
     }
 
     /// Begins a deletion that the account's owner cannot interrupt.
-    pub async fn impose_deletion(&self, address: &Address) -> Result<Option<Account>> {
-        self.mark(address, "SET suspended = :yes, deleting = :yes REMOVE resetting").await
+    pub async fn impose_deletion(&self, address: &Address, now: Time) -> Result<Option<Account>> {
+        let changes = Item::default()
+            .with("suspended", flag(true))
+            .with("deleting", flag(true))
+            .with("resetting", REMOVED);
+        self.mark(address, changes, now).await
     }
 
-    async fn mark(&self, address: &Address, expression: &str) -> Result<Option<Account>> {
-        let write = self.durable.update(account_key(address), expression).when_present();
-        match write.value(":yes", flag(true)).run().await? {
-            Outcome::Written(item) => Account::read(&item).map(Some),
-            Outcome::Refused(_) => Ok(None),
-        }
+    async fn mark(&self, address: &Address, changes: Item, now: Time) -> Result<Option<Account>> {
+        let write = self.update_journalled(account_key(address), changes, now).when_present();
+        if write.commit().await? { self.account_in_any_state(address).await } else { Ok(None) }
     }
 }

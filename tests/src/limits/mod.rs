@@ -8,6 +8,7 @@ mod calls;
 mod capped;
 mod content;
 mod groups;
+mod inboxes;
 mod keys;
 mod missing_mailboxes;
 mod requests;

@@ -32,7 +32,7 @@ async fn a_body_has_a_largest_size() {
     let (world, alice) = account().await;
     let stack = &world.stack;
     edge(limits::REQUEST_BYTES, async |bytes: usize| {
-        let mut body = b"{}".to_vec();
+        let mut body = serde_json::to_vec(&DrainInbox::default()).unwrap();
         body.resize(bytes, b' ');
         let header = alice.authorize(stack, DrainInbox::ROUTE, &body);
         match request(stack, DrainInbox::ROUTE, Some(header), body).await {
@@ -47,13 +47,14 @@ async fn a_body_has_a_largest_size() {
 async fn clock_skew_is_bounded_both_ways() {
     let (world, alice) = account().await;
     let (stack, audience) = (&world.stack, alice.identity.address.domain());
-    let signed = Signed { audience: &audience, route: DrainInbox::ROUTE, body: b"{}" };
+    let body = serde_json::to_vec(&DrainInbox::default()).unwrap();
+    let signed = Signed { audience: &audience, route: DrainInbox::ROUTE, body: &body };
     let (now, past) = (stack.clock().now(), limits::CLOCK_SKEW + Duration::from_millis(1));
     for (skew, status) in [(limits::CLOCK_SKEW, 200), (past, Code::ClockSkew.status())] {
         for time in [now - skew, now + skew] {
             let header =
                 Authorization::sign(&alice.identity.address, &alice.device_key, time, signed);
-            let answer = request(stack, signed.route, Some(header.to_string()), b"{}".to_vec());
+            let answer = request(stack, signed.route, Some(header.to_string()), body.clone());
             assert_eq!(answer.await.0, status, "{time}");
         }
     }
@@ -117,7 +118,7 @@ async fn a_release_takes_one_page() {
         (0..count as u64).map(|number| EntryId::new(number, Bytes([0; 8]))).collect()
     };
     edge(limits::PAGE_ENTRIES, async |count: usize| {
-        alice.call(stack, &ReleaseInbox { entries: ids(count) }).await
+        alice.call(stack, &ReleaseInbox { entries: ids(count), mark: None }).await
     })
     .await;
     edge(limits::PAGE_ENTRIES, async |count: usize| {

@@ -60,7 +60,8 @@ fn every_route_of_the_template_is_described() {
         },
         conversation::{
             SetAdmission, Revise, SyncConversation, FetchMembers, AnnounceKeys, Invite,
-            SignParcels, PostMessage, PostNote, FetchFanout, ListDeadLetters
+            SignParcels, PostMessage, PostNote, FetchFanout, ListDeadLetters, ListAdmissions,
+            FetchBacklog, FindGone
         },
         federation::{Vouch, Provide, Forward, ForwardChunk},
         lookup::{Describe, Lookup},

@@ -1,13 +1,16 @@
 //! A hand in the relay's queues, as a dishonest or faulty relay has.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use restante::Client;
 use restante_dev::Stack;
 use restante_protocol::{
     Bytes, Clock, QueueId,
-    api::queue::{Entry, Mail},
+    api::{
+        conversation::News,
+        queue::{Entry, Mail},
+    },
     limits,
 };
 use restante_store::{
@@ -44,11 +47,22 @@ pub(crate) async fn set_counters(stack: &Stack, queue: QueueId, counters: &[(&st
     }
 }
 
+/// Makes a lane full until the clock, which must be frozen, moves on to the next recount. `counter`
+/// is `co` for identified mail, `cm` for groups' messages, or `cn` for notes.
+pub(crate) async fn fill_lane(stack: &Stack, queue: QueueId, counter: &str) {
+    let slot = stack.clock().now().periods(Duration::from_secs(10));
+    set_counters(stack, queue, &[(counter, limits::LANE_ENTRIES), ("rs", slot), ("rd", slot)])
+        .await;
+}
+
 /// Stores mail that no check has seen.
 pub(crate) async fn plant(stack: &Stack, queue: QueueId, mail: &Mail) {
     let (store, now) = (stack.store(), stack.clock().now());
-    let lane =
-        if matches!(mail, Mail::Conversation { .. }) { Lane::Conversation(0) } else { Lane::Open };
+    let lane = match mail {
+        Mail::Conversation { news: News::Message(_), .. } => Lane::Messages,
+        Mail::Conversation { .. } | Mail::Acks { .. } => Lane::Notes,
+        _ => Lane::Open,
+    };
     let Admission::Admitted(ticket) = store.admit(queue, lane, now).await.unwrap() else {
         panic!("the queue has no room");
     };

@@ -58,7 +58,9 @@ impl Costs {
         let cost: Meter = stack.meter().await - before;
         let (writes, reads) = self.0.entry(name.to_owned()).or_default();
         (*writes, *reads) = (writes.max(cost.write_units), reads.max(cost.read_units));
-        assert!(cost.write_units <= 5.0 && cost.read_units <= 20.0, "{name}: {cost:?}");
+        // A new account is journalled too.
+        let most_writes = if name == Register::ROUTE { 10.0 } else { 5.0 };
+        assert!(cost.write_units <= most_writes && cost.read_units <= 20.0, "{name}: {cost:?}");
         assert_eq!((cost.sqs_requests, cost.s3_requests), (0, 0), "{name}");
         // The bill in docs/operate.md counts on this. A write unit has the price of five read units.
         let has_allowance = [Lookup::ROUTE, Register::ROUTE].contains(&name);

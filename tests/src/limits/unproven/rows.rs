@@ -172,8 +172,11 @@ fn queues(target: &Target) -> Vec<Row> {
     let probe = |drain_key| mailbox::MailboxProbe { drain_key, settled: None };
     let (key, token) = (&target.token_key, || Some(wake::WakeToken::Fcm { token: "x".into() }));
     let mut rows = vec![
-        route(queue::DrainInbox { list: None }),
-        route(queue::ReleaseInbox { entries: entries(limits::PAGE_ENTRIES) }),
+        route(queue::DrainInbox { crowded: true, ..Default::default() }),
+        route(queue::ReleaseInbox {
+            entries: entries(limits::PAGE_ENTRIES),
+            mark: Some(Bytes([1; 8])),
+        }),
         route(mailbox::FetchTokenKey {}),
         route(mailbox::IssueTokens { key: key.id, blinded: vec![key.public_key] }),
         route(mailbox::CreateMailbox {
@@ -311,7 +314,16 @@ fn conversations(
         route(conversation::PostNote {
             conversation: id,
             sequence: 1,
-            note: conversation::Note::KeyRequest,
+            note: conversation::Note::KeyRequest {
+                to: target.account.identity.address.clone(),
+                sequences: (1..=limits::KEYS_PER_REQUEST as u64).collect(),
+            },
+        }),
+        route(conversation::ListAdmissions {}),
+        route(conversation::FetchBacklog { conversation: id, after: 0, before: None }),
+        route(conversation::FindGone {
+            conversation: id,
+            members: vec![target.account.identity.address.clone(); limits::PAGE_MEMBERS],
         }),
         route(conversation::FetchFanout { conversation: id, sequence: 1, retry: true }),
         route(conversation::ListDeadLetters { conversation: id }),
