@@ -102,5 +102,5 @@ async fn a_plain_write_waits_out_a_transaction_but_not_for_ever() {
     stack.on_call(move |call| (call.operation == "PutItem").then(conflict));
     assert_eq!(post().await.unwrap_err().error, Code::Unavailable);
     stack.clear_faults();
-    assert_eq!(bob.call(stack, &DrainInbox { list: None }).await.unwrap().messages.len(), 1);
+    assert_eq!(bob.call(stack, &DrainInbox::default()).await.unwrap().messages.len(), 1);
 }

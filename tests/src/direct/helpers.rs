@@ -118,7 +118,7 @@ pub(super) async fn post(
 }
 
 pub(super) async fn drain(stack: &Stack, owner: &RawAccount) -> InboxPage {
-    owner.call(stack, &DrainInbox { list: None }).await.unwrap()
+    owner.call(stack, &DrainInbox::default()).await.unwrap()
 }
 
 /// Copies of entries, each under an id of its own and with one bit of its ciphertext flipped.

@@ -11,6 +11,7 @@ mod front;
 mod groups;
 mod outages;
 mod processes;
+mod providing;
 mod site;
 mod trust;
 mod wire;

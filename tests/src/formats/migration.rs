@@ -10,7 +10,7 @@ use super::fixture::{FACTS, FULL, root};
 use crate::support::{World, copy_folder, files_under, process::Cli, scratch, until};
 
 /// The kinds of record that become rows of `deferred`.
-const MOVED: [&str; 3] = ["held", "group-waiting", "early"];
+const MOVED: [&str; 5] = ["awaited", "group-errand", "held", "group-waiting", "early"];
 
 #[test]
 fn a_migration_that_fails_late_changes_nothing() {

@@ -76,7 +76,7 @@ async fn a_restore_stops_at_a_journal_that_it_cannot_read() {
     }
 
     let (store, now) = (stack.store(), stack.clock().now());
-    for kind in ["j#", "mirror#"] {
+    for kind in ["j#", "journal#"] {
         stamp(stack, "TransitTable", kind, 2).await;
         let outcome = store.begin_incarnation(now).await;
         assert!(matches!(outcome, Err(StoreError::Newer(2))), "{kind}: {outcome:?}");

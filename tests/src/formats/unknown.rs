@@ -57,7 +57,7 @@ async fn stored_mail_of_unknown_kinds_is_released_and_unknown_fields_are_ignored
 #[tokio::test(flavor = "multi_thread")]
 async fn a_request_may_have_unknown_fields() {
     let world = World::new().await;
-    let (stack, body) = (&world.stack, br#"{"newest_first": {"at": [1]}}"#.to_vec());
+    let (stack, body) = (&world.stack, br#"{"protocol": 2, "newest_first": {"at": [1]}}"#.to_vec());
     let authorization =
         RawAccount::register(stack, "alice").await.authorize(stack, DrainInbox::ROUTE, &body);
     assert_eq!(request(stack, DrainInbox::ROUTE, Some(authorization), body).await.0, 200);

@@ -175,7 +175,13 @@ async fn seat(
         left: None,
         earlier: Vec::new(),
     };
-    let member = Member { seat, page: 0, keys: member_keys(&world.stack, account).await };
+    let member = Member {
+        seat,
+        page: 0,
+        joined_after: None,
+        left_after: None,
+        keys: member_keys(&world.stack, account).await,
+    };
     let amendment = Amendment { revision, member: Some(&member), page: Some((0, page.as_slice())) };
     assert!(
         store

@@ -183,7 +183,7 @@ async fn ask_in_vain(
     message: Delivered,
 ) {
     let (from, device) = (reader.address().clone(), reader.device());
-    let request = News::KeyRequest { message: message.id, from, device };
+    let request = News::KeyRequest { from, device, sequences: vec![message.sequence] };
     hand(&world.stack, inbox(author), &group.uri, request).await;
     hand(&world.stack, inbox(reader), &group.uri, News::Message(message)).await;
     world.settle(&[reader, author]).await;

@@ -155,16 +155,17 @@ async fn notes_pass_only_between_an_author_and_those_the_message_was_for() {
         parcel: DeviceCopy { device: to.device(), body: Blob(vec![1; 64]) },
     });
     let call = |note| PostNote { conversation: group.uri.id, sequence, note };
+    let request =
+        Note::KeyRequest { to: alice.identity.address.clone(), sequences: vec![sequence] };
 
-    for (from, note) in [
-        (&carol, receipt.clone()),
-        (&carol, Note::KeyRequest),
-        (&alice, key_to_carol),
-        (&bob, key_to_alice),
-    ] {
+    for (from, note) in
+        [(&carol, receipt.clone()), (&carol, request.clone()), (&alice, key_to_carol)]
+    {
         assert_eq!(refusal(group.call(Some(from), None, &call(note)).await), Code::Forbidden);
     }
-    for (from, note) in [(&bob, receipt), (&bob, Note::KeyRequest), (&alice, key_to_bob)] {
+    for (from, note) in
+        [(&bob, receipt), (&bob, request), (&alice, key_to_bob), (&bob, key_to_alice)]
+    {
         group.call(Some(from), None, &call(note)).await.unwrap();
     }
     assert!(peek(&world.stack, carol.inbox()).await.is_empty());

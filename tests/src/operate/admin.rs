@@ -90,7 +90,7 @@ async fn a_suspended_account_loses_its_socket_and_is_refused_until_it_is_resumed
     let suspended = admin.ok(&["account", "suspend", "Mallory"]).await;
     assert_eq!(suspended, [json!({ "address": "mallory.localhost", "suspended": true })]);
     assert_eq!(socket.next().await, json!({ "closed": 1000 }));
-    let drain = DrainInbox { list: None };
+    let drain = DrainInbox::default();
     assert_eq!(mallory.call(stack, &drain).await.unwrap_err().error, Code::Suspended);
 
     admin.ok(&["account", "resume", "mallory.localhost"]).await;
@@ -153,7 +153,7 @@ async fn a_restore_brings_back_the_old_accounts_and_begins_a_new_incarnation() {
     let bob = RawAccount::register(stack, "bob").await;
     assert!(alice.call(stack, &DeleteAccount {}).await.unwrap().finished);
     let first = admin.ok(&restore).await[0]["incarnation"].as_u64().unwrap();
-    let drain = DrainInbox { list: None };
+    let drain = DrainInbox::default();
     alice.call(stack, &drain).await.unwrap();
     assert_eq!(bob.call(stack, &drain).await.unwrap_err().error, Code::UnknownDevice);
     assert!(admin.ok(&["restored"]).await[0]["incarnation"].as_u64().unwrap() > first);

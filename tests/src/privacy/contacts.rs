@@ -245,7 +245,7 @@ async fn probe(
         body(&CreateLink { hash: wrong_link.hash(), scope, expires: None, uses: None }),
         body(&RevokeLink { id: Bytes([1; 16]).into() }),
         body(&SaveRecord { record: raw::filler(1) }),
-        body(&ReleaseInbox { entries: Vec::new() }),
+        body(&ReleaseInbox { entries: Vec::new(), mark: None }),
         body(&named(None)),
     ];
     // That a name is taken shows at registration, which is a stated leak.

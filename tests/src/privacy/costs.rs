@@ -123,7 +123,12 @@ async fn reconnecting_with_500_idle_mailboxes_costs_at_most_4_write_units_and_15
             assert!(
                 page.mailboxes.iter().all(|news| keys.iter().all(|key| key.queue() != news.queue))
             );
-            many.call(stack, &DrainInbox { list: Some(many.identity.list) }).await.unwrap();
+            many.call(
+                stack,
+                &DrainInbox { list: Some(many.identity.list), ..DrainInbox::default() },
+            )
+            .await
+            .unwrap();
             sockets
         };
         let (cost, replayed) = measure(stack, Box::pin(replay)).await;

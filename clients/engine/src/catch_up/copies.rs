@@ -65,8 +65,9 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         unread: message.as_ref().is_some_and(|message| message.unread),
         route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
     });
-    let held = message
-        .map_or(Held::Deleted { id, counter, sent_at }, |message| Held::Letter(message.letter()));
+    let held = message.map_or(Held::Deleted { id, counter, sent_at }, |message| {
+        Held::Letter(Box::new(message.letter()))
+    });
     Ok(Some(MessageCopy { held, posted: of.posted.unwrap_or(sent_at.min(stored_at)), view }))
 }
 

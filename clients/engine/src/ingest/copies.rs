@@ -42,7 +42,7 @@ pub(crate) fn apply_copy(
         return Ok(());
     }
     let (letter, is_deleted) = match held {
-        Held::Letter(letter) => (letter, false),
+        Held::Letter(letter) => (*letter, false),
         Held::Deleted { id, counter, sent_at } => (
             Letter { id, counter, sent_at, lifetime: None, body: Body::Inline(Content::default()) },
             true,

@@ -34,7 +34,7 @@ pub(crate) struct MessageCopy {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Held {
-    Letter(Letter),
+    Letter(Box<Letter>),
     Deleted { id: MessageId, counter: u64, sent_at: Time },
 }
 

@@ -7,7 +7,7 @@ use restante_protocol::{
     api::conversation::{Admitted, FindGone, ListAdmissions, SyncConversation},
 };
 
-use crate::{Call, Result, client::Core};
+use crate::{Result, client::Core};
 
 impl Core {
     pub(crate) async fn fetch_backlog(&self, uri: &ConversationUri) -> Result<()> {
@@ -62,7 +62,11 @@ impl Core {
     }
 
     /// Another relay knows this device only once it has been told.
-    async fn call_as_member<C: Call>(&self, uri: &ConversationUri, call: &C) -> Result<C::Reply> {
+    async fn call_as_member<C: restante_protocol::api::Call>(
+        &self,
+        uri: &ConversationUri,
+        call: &C,
+    ) -> Result<C::Reply> {
         let authority = self.authority(uri, None).await?;
         match authority.call(call).await {
             Err(error) if error.is(Code::NotAMember) => {

@@ -15,9 +15,9 @@ impl World {
         for name in NAMES {
             Box::pin(self.register(name)).await?;
         }
-        for person in 0..NAMES.len() {
+        for (person, name) in NAMES.into_iter().enumerate() {
             let habits = self.shape.habits_of(person);
-            self.log(format!("{} has {habits:?}", NAMES[person]));
+            self.log(format!("{} has {habits:?}", name));
             if habits.invite_only {
                 Box::pin(self.introduce(person)).await?;
             }

@@ -177,8 +177,8 @@ async fn a_silent_device_is_probed_ever_more_rarely_until_the_message_expires() 
         waited = hours;
     }
     // Tokens and mailboxes are replaced at 30 days, and that is announced.
-    posts_after(&world, &alice, limits::PROBE_PAUSE).await;
-    assert_eq!(posts_after(&world, &alice, limits::PROBE_PAUSE).await, 0);
+    posts_after(&world, &alice, limits::days(4)).await;
+    assert_eq!(posts_after(&world, &alice, limits::days(4)).await, 0);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -67,5 +67,5 @@ async fn waiting(stack: &Stack, owner: &RawAccount) -> Vec<u8> {
 
 async fn release(stack: &Stack, caller: &RawAccount, entries: &[Entry]) {
     let entries = entries.iter().map(|entry| entry.id).collect();
-    caller.call(stack, &ReleaseInbox { entries }).await.unwrap();
+    caller.call(stack, &ReleaseInbox { entries, mark: None }).await.unwrap();
 }

@@ -119,7 +119,9 @@ async fn strangers_fill_only_their_share_and_a_release_makes_room_again() {
     assert_eq!(post(stack, &alice, &bob, 2).await.unwrap_err().error, Code::QueueFull);
     assert!(matches!(admit_sealed(stack, inbox).await, Admission::Admitted(_)));
 
-    bob.call(stack, &ReleaseInbox { entries: vec![EntryId::new(1, Bytes([0; 8]))] }).await.unwrap();
+    bob.call(stack, &ReleaseInbox { entries: vec![EntryId::new(1, Bytes([0; 8]))], mark: None })
+        .await
+        .unwrap();
     world.advance(limits::MINUTE);
     assert!(post(stack, &alice, &bob, 3).await.unwrap().stored);
     assert_eq!(post(stack, &alice, &bob, 4).await.unwrap_err().error, Code::QueueFull);

@@ -7,7 +7,7 @@ use restante_protocol::{
     api::{
         Call,
         account::{DeleteAccount, ReportAbuse, SetTokens},
-        conversation::{News, SignParcels},
+        conversation::{ListAdmissions, News, SignParcels},
         federation::{Consignment, Evidence, Forward, ForwardChunk, Provide, Vouch},
         lookup::Describe,
         mailbox::CloseMailboxes,
@@ -79,6 +79,8 @@ async fn group(world: &World, alice: &Person, bob: &Person) -> ConversationUri {
     let uri = group_of(alice, bob, options).await;
     let chat = Chat::Group(uri.clone());
     let id = alice.say_in(&chat, "hello, all").await.id;
+    // Bob still owes his receipt, so this asks for the backlog and whether he is gone.
+    alice.refresh_group(&uri).await.unwrap();
     world.settle(&[bob]).await;
     bob.read(&chat).unwrap();
     bob.sync().await.unwrap();
@@ -109,6 +111,7 @@ async fn rare(stack: &Stack, carol: &RawAccount) {
     carol.call(stack, &SetTokens { delivery: token.hash(), presence, grace: false }).await.unwrap();
     call(stack, &PostSealed { mail: addressed(&carol.identity, &filler(4)), token }).await.unwrap();
     carol.call(stack, &SetInboxWake { token: None }).await.unwrap();
+    carol.call(stack, &ListAdmissions {}).await.unwrap();
     let listener = ListenerKey::random(&mut rand::rng());
     call(stack, &SetMailboxWake { listener, token: None }).await.unwrap();
     let drain_keys = vec![DrainKey::random(&mut rand::rng())];

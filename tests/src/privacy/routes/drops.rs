@@ -40,7 +40,7 @@ async fn a_sealed_post_needs_no_credentials_by_http_or_by_socket() {
     let mut socket = RawSocket::open(stack).await;
     assert_eq!(socket.ask(&post(2), None).await["body"]["stored"], true);
 
-    let page = bob.call(stack, &DrainInbox { list: None }).await.unwrap();
+    let page = bob.call(stack, &DrainInbox::default()).await.unwrap();
     let fill = |mail: &Mail| if let Mail::Sealed { body } = mail { Some(body[0]) } else { None };
     let fills: Vec<_> = page.messages.iter().map(|entry| fill(&entry.mail)).collect();
     assert_eq!(fills, [Some(1), Some(2)]);
@@ -79,7 +79,7 @@ async fn every_drop_of_a_sealed_post_looks_the_same() {
 
     fill(stack, bob.inbox()).await;
     assert_dropped(stack, "full", &post(&token)).await;
-    assert_eq!(bob.call(stack, &DrainInbox { list: None }).await.unwrap().messages.len(), 3);
+    assert_eq!(bob.call(stack, &DrainInbox::default()).await.unwrap().messages.len(), 3);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -264,7 +264,7 @@ impl Rig {
         let stack = &self.world.stack;
         let waiting = first_page(stack, self.bob.inbox()).await;
         let entries = waiting.iter().map(|entry| entry.id).collect();
-        self.bob.call(stack, &ReleaseInbox { entries }).await.unwrap();
+        self.bob.call(stack, &ReleaseInbox { entries, mark: None }).await.unwrap();
     }
 
     /// Moves the clock, and counts all the wakes so far.
