@@ -5,8 +5,8 @@
 use std::{collections::HashMap, io::IsTerminal};
 
 use restante::{
-    Chat, Client, Connection, ConnectionState, Draft, ErrorCode, Event, MessageId, Query, State,
-    Status,
+    Chat, Client, Connection, ConnectionState, Draft, ErrorCode, Event, Message, MessageId, Query,
+    State, Status,
 };
 use serde_json::json;
 use tokio::time::Instant;
@@ -15,6 +15,7 @@ use crate::{
     Session,
     connection::{REFRESH, StateLog},
     failure::{Failure, Outcome},
+    gaps::with_gaps,
     input,
     send::judge,
     stop::Stop,
@@ -22,7 +23,7 @@ use crate::{
 
 /// Earlier messages that a person at a terminal is shown first.
 const CONTEXT: usize = 20;
-/// Ticks are shown for this many of the newest sent messages.
+/// Ticks are shown for this many of the newest sent messages, and gaps among as many rows.
 const WATCHED: usize = 50;
 /// No line is taken while this many wait for tick 1, so that a pipe cannot fill the outbox.
 const IN_FLIGHT: usize = 20;
@@ -33,6 +34,8 @@ struct View<'a> {
     client: Client,
     chat: Chat,
     ticks: HashMap<MessageId, State>,
+    /// Each gap's count, as last shown.
+    gaps: HashMap<MessageId, u64>,
     /// Lines that have neither tick 1 nor a refusal yet, oldest first.
     unconfirmed: Vec<Status>,
     log: StateLog,
@@ -67,11 +70,13 @@ impl<'a> View<'a> {
         if let Chat::Group(uri) = &chat {
             client.group(uri)?;
         }
+        let mut gaps = HashMap::new();
         if std::io::stdin().is_terminal() {
             let mut recent = Query::chat(chat.clone());
             recent.limit = Some(CONTEXT);
             for message in client.history(&recent)?.into_iter().filter(|message| !message.unread) {
-                session.out.message(message)?;
+                gaps.extend(message.missing.map(|missing| (message.id, missing)));
+                session.out.news(message)?;
             }
             session.out.hint(format_args!("Each line goes to {chat}. Press Ctrl-D to leave."));
         }
@@ -80,6 +85,7 @@ impl<'a> View<'a> {
             client,
             chat,
             ticks: HashMap::new(),
+            gaps,
             unconfirmed: Vec::new(),
             log: StateLog::default(),
             is_ready: false,
@@ -89,6 +95,8 @@ impl<'a> View<'a> {
         };
         view.ticks = view.newest_ticks()?.into_iter().collect();
         view.show_unread()?;
+        let earlier = view.newest_rows()?;
+        view.gaps.extend(earlier.iter().filter_map(|row| Some((row.id, row.missing?))));
         Ok(view)
     }
 
@@ -110,6 +118,7 @@ impl<'a> View<'a> {
                     self.show_connection(connection.state())?;
                     self.show_ticks()?;
                     self.show_unread()?;
+                    self.show_gaps()?;
                     refresh.reset();
                 }
                 line = lines.recv(), if taking => match line {
@@ -196,15 +205,37 @@ impl<'a> View<'a> {
         let mut unread = Query::chat(self.chat.clone());
         (unread.unread, unread.limit) = (true, Some(1));
         if self.client.history(&unread)?.is_empty() {
-            return Ok(());
+            return self.show_new(Vec::new());
         }
         match self.client.read(&self.chat) {
             Err(error) if error.error_code() == ErrorCode::DiskFull => self.show_disk_full(),
             read => {
                 self.is_disk_full = false;
-                read?.into_iter().try_for_each(|new| self.session.out.message(new))
+                self.show_new(read?)
             }
         }
+    }
+
+    fn show_new(&mut self, new: Vec<Message>) -> Outcome {
+        with_gaps(&self.client, &self.chat, new)?.into_iter().try_for_each(|row| self.show_row(row))
+    }
+
+    /// A gap can also appear before messages that have been shown.
+    fn show_gaps(&mut self) -> Outcome {
+        let mut gaps = self.newest_rows()?.into_iter().filter(|row| row.missing.is_some());
+        gaps.try_for_each(|gap| self.show_row(gap))
+    }
+
+    fn show_row(&mut self, row: Message) -> Outcome {
+        let is_shown =
+            row.missing.is_some_and(|count| self.gaps.insert(row.id, count) == Some(count));
+        if is_shown { Ok(()) } else { self.session.out.news(row) }
+    }
+
+    fn newest_rows(&self) -> Outcome<Vec<Message>> {
+        let mut newest = Query::chat(self.chat.clone());
+        newest.limit = Some(WATCHED);
+        Ok(self.client.history(&newest)?)
     }
 
     fn show_ticks(&mut self) -> Outcome {

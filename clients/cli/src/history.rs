@@ -10,6 +10,7 @@ use crate::{
     Session,
     failure::{Failure, Outcome},
     input,
+    output::describe_gap,
 };
 
 #[derive(Args)]
@@ -75,7 +76,9 @@ impl Session {
         let client = self.synced_or_offline().await?;
         let chats = client.chats()?;
         for chat in &chats {
-            self.out.item(chat, format_args!("{:>4} unread  {}", chat.unread, chat.chat))?;
+            let mut line = format!("{:>4} unread  {}", chat.unread, chat.chat);
+            line.extend(chat.last.missing.map(|missing| format!("  {}", describe_gap(missing))));
+            self.out.item(chat, line)?;
         }
         for group in client.groups()? {
             let chat = Chat::Group(group.uri);

@@ -8,6 +8,7 @@ mod contacts;
 mod doctor;
 mod failure;
 mod fanout;
+mod gaps;
 mod groups;
 mod history;
 mod input;

@@ -13,6 +13,7 @@ use crate::{
     Session,
     connection::{REFRESH, StateLog},
     failure::{Failure, Outcome},
+    gaps::with_gaps,
     input, is_offline,
     stop::Stop,
 };
@@ -128,7 +129,8 @@ impl Session {
         let client = self.open_for(&[chat]).await?;
         let chat = client.parse_chat(chat)?;
         let synced = self.sync(&client).await;
-        client.read(&chat)?.into_iter().try_for_each(|message| self.out.message(message))?;
+        let rows = with_gaps(&client, &chat, client.read(&chat)?)?;
+        rows.into_iter().try_for_each(|row| self.out.news(row))?;
         synced?;
         self.sync(&client).await
     }

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use qrcode::render::unicode::Dense1x2;
 use restante::{Address, Chat, Event, Message, Progress, State, Status};
 use serde::Serialize;
+use serde_json::json;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::failure::{Failure, Outcome};
@@ -43,6 +44,13 @@ impl Output {
         self.event(&Event::Message(message))
     }
 
+    /// A row that is new to the reader. A gap is printed as its event, so no script takes it for mail.
+    pub(crate) fn news(&self, row: Message) -> Outcome {
+        let Some(missing) = row.missing else { return self.message(row) };
+        let event = json!({ "event": "gap", "chat": row.chat, "id": row.id, "missing": missing });
+        self.item(&event, describe_gap(missing))
+    }
+
     pub(crate) fn event(&self, event: &Event) -> Outcome {
         self.item(event, fmt::from_fn(|f| f.write_str(&describe_event(event))))
     }
@@ -63,11 +71,7 @@ impl Output {
 
     pub(crate) fn fail(&self, failure: &Failure) -> ExitCode {
         if self.json {
-            self.item(
-                &serde_json::json!({ "error": failure.code, "message": failure.message }),
-                "",
-            )
-            .ok();
+            self.item(&json!({ "error": failure.code, "message": failure.message }), "").ok();
         } else {
             self.hint(format_args!("error: {}", failure.message));
         }
@@ -84,9 +88,18 @@ fn describe_event(event: &Event) -> String {
     match event {
         Event::Message(message) => describe_message(message),
         Event::Status(status) => describe_status(status),
+        Event::Gap { chat, missing: 0, .. } => format!("{chat}: the missing messages have come"),
+        Event::Gap { chat, missing, .. } => format!("! {chat} {}", describe_gap(*missing)),
         Event::IdentityChanged { address, .. } => {
             format!(
                 "! {address} has new keys. Compare `restante contact safety {address}`, then `restante contact trust {address}`."
+            )
+        }
+        Event::Unreadable { reason, from: Some(from), .. }
+            if reason == "needs_identified_route" =>
+        {
+            format!(
+                "! Mail from {from} may be missing. To ask for it in Lockdown: `restante contact allow-identified {from}`"
             )
         }
         Event::Unreadable { reason, from: Some(from), .. } => {
@@ -120,7 +133,17 @@ fn describe_change(change: &str, member: Option<&Address>, by: Option<&Address>)
     }
 }
 
+pub(crate) fn describe_gap(missing: u64) -> String {
+    match missing {
+        1 => "(1 message is missing)".to_owned(),
+        _ => format!("({missing} messages are missing)"),
+    }
+}
+
 fn describe_message(message: &Message) -> String {
+    if let Some(missing) = message.missing {
+        return describe_gap(missing);
+    }
     let time = jiff::Timestamp::from_millisecond(message.sent_at.millis().cast_signed())
         .unwrap_or_default();
     let mut line = format!(

@@ -24,6 +24,7 @@ fun main(args: Array<String>): Unit = runBlocking {
                 client.send(message.chat, Draft(text = message.text, file = path, refersTo = message.id))
             }
             is Event.StatusChanged -> if (event.status.state == MessageState.READ) println("read ${event.status.id}")
+            is Event.Gap -> println("missing ${event.missing} ${event.chat}")
             is Event.Invited -> println("joined ${client.acceptInvitation(event.uri).uri}")
             else -> {}
         }

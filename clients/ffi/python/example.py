@@ -28,6 +28,8 @@ async def main(relay: str, name: str) -> None:
                 await client.send(message.chat, echo)
             case restante.StatusChanged(status=status) if status.state == MessageState.READ:
                 print("read", status.id, flush=True)
+            case restante.Gap(chat=chat, missing=missing):
+                print("missing", missing, chat, flush=True)
             case restante.Invited(uri=uri):
                 print("joined", (await client.accept_invitation(uri)).uri, flush=True)
 

@@ -10,6 +10,9 @@ pub enum Event {
     MessageReceived { message: Message },
     /// A tick turned.
     StatusChanged { status: Status },
+    /// Messages are missing from a chat, or that count has changed. `id` is the gap's row in the
+    /// history. At 0 they have all come, and the row has gone.
+    Gap { chat: String, id: String, missing: u64 },
     /// A contact has a new recovery key. Their mail waits until it is trusted.
     IdentityChanged { address: String },
     /// Mail was set aside. Where the sender is known, they are asked to send it again.
@@ -42,6 +45,9 @@ impl From<restante::Event> for Event {
         match event {
             Sdk::Message(message) => Self::MessageReceived { message: message.into() },
             Sdk::Status(status) => Self::StatusChanged { status: status.into() },
+            Sdk::Gap { chat, id, missing, .. } => {
+                Self::Gap { chat: chat.to_string(), id: id.to_string(), missing }
+            }
             Sdk::IdentityChanged { address, .. } => {
                 Self::IdentityChanged { address: text(address) }
             }

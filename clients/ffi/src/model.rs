@@ -79,6 +79,9 @@ pub struct Message {
     pub is_unverified: bool,
     /// Received, and not yet read on any device of the account.
     pub is_unread: bool,
+    /// Set on a row that is no message but a gap: so many are missing here. Its text is empty.
+    #[uniffi(default = None)]
+    pub missing: Option<u64>,
 }
 
 /// A file that came with a message.
@@ -144,6 +147,7 @@ impl From<restante::Message> for Message {
             is_request: message.request,
             is_unverified: message.unverified,
             is_unread: message.unread,
+            missing: message.missing,
         }
     }
 }

@@ -17,6 +17,7 @@ __all__ = [
     "Connecting",
     "DiskFull",
     "FcmToken",
+    "Gap",
     "GroupChanged",
     "IdentityChanged",
     "IdentityChangedError",
@@ -39,6 +40,7 @@ __all__ = [
 
 MessageReceived = _native.UniffiEnumVariantEventMessageReceived
 StatusChanged = _native.UniffiEnumVariantEventStatusChanged
+Gap = _native.UniffiEnumVariantEventGap
 IdentityChanged = _native.UniffiEnumVariantEventIdentityChanged
 Unreadable = _native.UniffiEnumVariantEventUnreadable
 Invited = _native.UniffiEnumVariantEventInvited

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import shutil
 import socket
 import tempfile
 import unittest
@@ -69,6 +70,28 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         with self.assertRaises(restante.InvalidError) as invalid:
             await alice.send("alice", Draft(data="{"))
         self.assertEqual(invalid.exception.code, "invalid_data")
+
+    async def test_a_message_that_no_device_has_any_more_is_a_gap(self) -> None:
+        alice, bob = await self.pair()
+        await bob.suspend()
+        shutil.copytree(self.folder / "bob", self.folder / "backup")
+        bob = await restante.open_account(self.options("bob"))
+        lost = await alice.send("bob", Draft(text="lost"))
+        await bob.sync()
+        await bob.suspend()
+        await alice.sync()
+        rows = await alice.history(MessageQuery(chat="bob"))
+        await alice.delete_message(next(row for row in rows if row.id == lost.id))
+
+        restored = await restante.open_account(self.options("backup"))
+        self.addAsyncCleanup(restored.suspend)
+        await alice.send("bob", Draft(text="later"))
+        await alice.connect()
+        await restored.connect()
+        gap = await first(restante.Gap, restante.events(restored))
+        rows = await restored.history(MessageQuery(chat="alice"))
+        gaps = [(row.id, row.text, row.missing) for row in rows if row.missing]
+        self.assertEqual((gap.missing, gaps), (1, [(gap.id, "", 1)]))
 
     async def test_network_options_that_cannot_be_used_are_refused(self) -> None:
         await self.person("alice")

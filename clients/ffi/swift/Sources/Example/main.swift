@@ -23,6 +23,8 @@ for try await event in client.events() {
         _ = try await client.send(chat: message.chat, draft: echo)
     case .statusChanged(let status) where status.state == .read:
         say("read \(status.id)")
+    case .gap(let chat, _, let missing):
+        say("missing \(missing) \(chat)")
     case .invited(let uri, _, _):
         let group = try await client.acceptInvitation(uri: uri)
         say("joined \(group.uri)")
