@@ -8,7 +8,7 @@ import pytest
 from mnemonic import Mnemonic
 
 import vectors
-from peer.ciphers import EnvelopeKey, open_aead
+from peer.ciphers import open_aead
 from peer.encoding import b64, derive, digest, transcript, unb64
 from peer.formats import device_code_text
 from peer.identity import Account, Device
@@ -52,20 +52,20 @@ def test_what_follows_from_the_phrase(relay: Relay, owner: Owner, tmp_path: Path
     assert relay.post("/lookup", {"address": account.address, "link": link})["scope"]["message"]
 
     sealed = relay.post("/recovery/fetch", {}, (account.address, account.recovery_key))["record"]
-    key = EnvelopeKey(derive(account.root, "record-key"))
-    record = key.open(unb64(sealed), transcript("recovery-record", account.address))
-    assert len(unb64(sealed)) % 4096 == 0
-    assert cbor2.loads(record)["proof"] == derive(secret, "record-proof")
+    header, archive_key = (
+        b"RESTANTE" + b"\0\0\0\1" * 3,
+        derive(account.generation(), "archive-key", 1),
+    )
+    context = transcript("archive", "recovery-record", header)
+    record = cbor2.loads(open_aead(archive_key, context, unb64(sealed).removeprefix(header)))
+    assert (len(record) + 128) % 4096 == 0
+    assert cbor2.loads(record)["v"] == 2
 
     cli("archive", "save", str(tmp_path / "archive"))
     [segment] = (tmp_path / "archive").rglob("*.segment")
     [manifest] = (tmp_path / "archive").rglob("manifest.restante")
     hash_ = digest("archive-segment", segment.read_bytes())
     assert segment.stem == hash_[:16].hex()
-    header, archive_key = (
-        b"RESTANTE" + b"\0\0\0\1" * 3,
-        derive(account.generation(), "archive-key", 1),
-    )
     for kind, file, held in (("manifest", manifest, hash_), ("segment", segment, b"Once")):
         rest = file.read_bytes().removeprefix(header)
         assert held in open_aead(archive_key, transcript("archive", kind, header), rest)

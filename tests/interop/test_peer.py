@@ -10,7 +10,7 @@ from peer.acks import make_ack, verify_ack
 from peer.channel import Channel
 from peer.encoding import Id, Map, transcript, unb64
 from peer.identity import verify
-from peer.relay import Relay, now, signer
+from peer.relay import RefusalError, Relay, now, signer
 from stack import Cli
 
 
@@ -36,6 +36,11 @@ def test_a_mailbox_holds_a_post_until_it_is_released(relay: Relay) -> None:
     )
 
 
+def test_a_drain_of_protocol_1_is_told_to_upgrade(relay: Relay) -> None:
+    with pytest.raises(RefusalError, match="upgrade_required"):
+        relay.post("/inbox/drain", {}, signer(relay.register("olga")))
+
+
 def test_a_chat_with_the_cli_reaches_tick_3_and_the_anonymous_route(
     relay: Relay, tmp_path: Path
 ) -> None:
@@ -54,7 +59,7 @@ def test_a_chat_with_the_cli_reaches_tick_3_and_the_anonymous_route(
     send_by_name(first, payload)
     assert [each["text"] for each in cli("read", alice.address)] == ["Hello from Python"]
 
-    page = relay.post("/inbox/drain", {}, signer(alice))
+    page = relay.drain(alice)
     acks = [ack for entry in page["acks"] for ack in entry["acks"]]
     assert "read" in {ack["state"] for ack in acks}
     for ack in acks:
@@ -64,7 +69,7 @@ def test_a_chat_with_the_cli_reaches_tick_3_and_the_anonymous_route(
         verify_ack(acks[0] | {"message_id": "msg_" + "0" * 32}, found["identity"])
 
     [status] = cli("send", alice.address, "Hello from Rust")
-    page = relay.post("/inbox/drain", {}, signer(alice))
+    page = relay.drain(alice)
     payloads = [channel.open(unb64(entry["body"])) for entry in page["messages"]]
     [reply] = (each["letter"] for each in payloads if "letter" in each)
     assert reply["c"]["in"]["text"] == "Hello from Rust"
@@ -84,3 +89,13 @@ def test_a_chat_with_the_cli_reaches_tick_3_and_the_anonymous_route(
     receipt = [each["receipt"] for each in payloads if "receipt" in each][-1]
     signed = transcript("receipt", bob, alice.address, "read", [second.raw])
     verify(channel.peer_key, signed, receipt["signature"])
+
+    drain: Map = {"drain_key": drain_key}
+    taken = [entry["id"] for entry in held["entries"]]
+    relay.post("/mailboxes/release", {"mailboxes": [drain | {"entries": taken}]})
+    relay.post("/mailboxes/post", post | {"body": channel.wrap({"hello": {}}), "wake": False})
+    cli("inbox")
+    [held] = relay.post("/mailboxes/drain", {"mailboxes": [drain]})["mailboxes"]
+    for entry in held["entries"]:
+        channel.open(unb64(entry["body"]))
+    assert channel.acked == channel.sent

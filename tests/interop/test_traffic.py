@@ -101,7 +101,7 @@ def use_the_rest(relay: Relay) -> None:
     copies = [{"device": carol.first.id, "body": body}]
     mail = {"to": carol.address, "list": carol.list, "copies": copies}
     assert relay.post("/sealed", mail | {"token": token})["stored"]
-    relay.post("/inbox/drain", {}, by)
+    relay.drain(carol)
     relay.post("/mailboxes/noop", {"mailbox": token, "body": body})
     relay.post("/inbox/wake", {"token": {"service": "fcm", "token": "abc"}}, by)
     relay.post("/mailboxes/wake", {"listener": token, "token": None})
@@ -114,6 +114,9 @@ def use_the_rest(relay: Relay) -> None:
     parcels = {"length": 40_000, "sha256": os.urandom(32)}
     id_ = relay.create_conversation(carol, os.urandom(32))
     relay.post("/conversations/parcels", parcels | {"conversation": id_}, by)
+    relay.post("/conversations/backlog", {"conversation": id_, "after": 0}, by)
+    relay.post("/conversations/gone", {"conversation": id_, "members": [carol.address]}, by)
+    assert len(relay.post("/admissions/list", {}, by)["conversations"]) == 1
 
     manager = (f"manager.{relay.domain}", MANAGER)
     relay.post("/accounts/manage", {"address": carol.address, "action": "suspend"}, manager)

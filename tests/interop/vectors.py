@@ -1,5 +1,6 @@
 """Computes docs/api/vectors.json. Run this file to write it anew."""
 
+import base64
 import json
 
 import vodozemac
@@ -22,6 +23,7 @@ ABOUT = (
 )
 TIME = 1_800_000_000_000
 MESSAGE = Id("msg_", bytes(range(16)))
+SIGNED_AT = 1 << 24
 NONCE = bytes(range(24))
 CAPABILITIES = (
     *("delivery-token", "presence-token", "link-token", "send-address", "drain-key"),
@@ -99,7 +101,7 @@ def keys(account: Account) -> Map:
 
 
 def request() -> Map:
-    route, body = "POST /inbox/drain", b"{}"
+    route, body = "POST /inbox/drain", b'{"protocol":2}'
     by = (ALICE.address, ALICE.first.key)
     return {
         "domain": "example.org",
@@ -135,7 +137,7 @@ def to_bob(drawn: Map, info: bytes) -> Context:
 def direct(drawn: Map) -> Map:
     path = (ALICE.address, ALICE.first.id.raw, BOB.address, BOB.first.id.raw)
     context, pair = to_bob(drawn, transcript("envelope", *path[2:])), seed("pair secret")
-    numbered = {"n": 5, "m": (1, seed("olm message"))}
+    numbered = {"n": 5, "m": (1, seed("olm message")), "e": TIME, "a": 3, "r": (7, 9), "l": (1, 1)}
     signature = ALICE.first.key.sign(handshake(path, context, pair, numbered))
     letterhead = {"f": path[0], "d": path[1], "p": pair, "c": numbered, "s": signature}
     wrapped = pad(to_cbor(numbered), AEAD_OVERHEAD, BODY_SIZES)
@@ -182,10 +184,15 @@ def group(drawn: Map) -> Map:
         padded = pad(to_cbor(value), 17 + AEAD_OVERHEAD, [656])
         return b"\3" + key_id + aead(wrap, kind, padded, NONCE)
 
-    signature = ALICE.first.key.sign(transcript("sender-key", URI, wrap, [drawn["megolm_key"]]))
+    first = vodozemac.ExportedSessionKey(base64.b64encode(drawn["megolm_key"]).decode().rstrip("="))
+    later = vodozemac.InboundGroupSession.import_session(first).export_at(SIGNED_AT)
+    assert later
+    signed = transcript("sender-key", URI, wrap, [unb64(later.to_base64())])
+    signature = ALICE.first.key.sign(signed)
     parcel = {
         "key": {"session": drawn["megolm_key"], "wrap": wrap},
         "author": (ALICE.credential(), signature),
+        "signed_at": SIGNED_AT,
     }
     info = transcript("parcel", URI, BOB.address, BOB.first.id.raw)
     return {

@@ -1,6 +1,7 @@
-"""Direct messages from one device to one other, started from this side."""
+"""Direct messages from one device to one other, started from this side. It stays in epoch 0."""
 
 import os
+import secrets
 
 import cbor2
 import vodozemac
@@ -10,6 +11,7 @@ from .encoding import Map, derive, pad, to_cbor, transcript, unb64
 from .identity import Account, device_id, verify
 
 BODY_SIZES = (864, 1888, 3936, 16224)
+NONCES = 1 << 16
 
 
 class Channel:
@@ -22,7 +24,10 @@ class Channel:
         self._own = (account.address, account.first.id.raw)
         self._peer = (found["identity"]["address"], self.peer_device.raw)
         self._pair_secret = os.urandom(32)
-        self._sent = 0
+        self._list = tuple(found["identity"]["list"][key] for key in ("generation", "version"))
+        self._sent_nonces: list[int] = []
+        self._received_nonces: list[int] = []
+        self.acked = 0
 
         prekeys = bundle["prekeys"]
         self._envelope_key = unb64(prekeys["envelope_key"])
@@ -68,14 +73,37 @@ class Channel:
             numbered = cbor2.loads(open_aead(key, b"", body))
         message = vodozemac.AnyOlmMessage.from_parts(*numbered["m"])
         payload: Map = cbor2.loads(self._olm.decrypt(message))
+        self._take_header(numbered)
         return payload
 
+    @property
+    def sent(self) -> int:
+        return len(self._sent_nonces)
+
+    def _take_header(self, numbered: Map) -> None:
+        (nonce, ack_sum), ack = numbered["r"], numbered.get("a", 0)
+        if (numbered.get("e", 0), numbered["n"]) != (0, len(self._received_nonces) + 1):
+            raise ValueError("a packet is out of turn")
+        if not self.acked <= ack <= self.sent or ack_sum != sum(self._sent_nonces[:ack]) % NONCES:
+            raise ValueError("an ack is for packets that were not sent")
+        self._received_nonces.append(nonce)
+        self.acked = ack
+
     def _encrypt(self, payload: Map) -> Map:
-        self._sent += 1
-        return {"n": self._sent, "m": self._olm.encrypt(to_cbor(payload)).to_parts()}
+        self._sent_nonces.append(secrets.randbelow(NONCES))
+        return {
+            "n": self.sent,
+            "m": self._olm.encrypt(to_cbor(payload)).to_parts(),
+            "a": len(self._received_nonces),
+            "r": (self._sent_nonces[-1], sum(self._received_nonces) % NONCES),
+            "l": self._list,
+        }
 
 
 def handshake(
     path: tuple[str | bytes, ...], context: Context, secret: bytes, numbered: Map
 ) -> bytes:
-    return transcript("handshake", *path, context.binding(), secret, numbered["n"], *numbered["m"])
+    fields = [numbered["n"], *numbered["m"]]
+    if "l" in numbered:
+        fields += [numbered.get("e", 0), numbered.get("a", 0), *numbered["r"], *numbered["l"]]
+    return transcript("handshake", *path, context.binding(), secret, *fields)

@@ -11,6 +11,7 @@ from .encoding import Id, Map, b64, derive, digest, to_json, transcript, unb64
 from .identity import Account, Key, verify_identity
 from .voprf import Blinded
 
+PROTOCOL = 2
 Signer = tuple[str, Key]
 
 
@@ -75,6 +76,9 @@ class Relay:
         while not self.post("/accounts", request, signer(account))["finished"]:
             pass
         return account
+
+    def drain(self, account: Account) -> Map:
+        return self.post("/inbox/drain", {"protocol": PROTOCOL}, signer(account))
 
     def look_up(self, address: str, claim: object = "none") -> Map:
         found = self.post("/lookup", {"address": address, "claim": claim})
