@@ -14,6 +14,7 @@ mod federation;
 mod files;
 mod formats;
 mod groups;
+mod healing;
 mod history;
 mod limits;
 mod login;

@@ -1,0 +1,274 @@
+//! Direct messages, and devices that were full, restored, away or lost.
+
+use restante::{Route, Standing, State};
+use restante_dev::{Fault, Service};
+use restante_protocol::limits::{DAY, MINUTE};
+
+use super::{ALL, announced, back_up, converse, fill, make_room, restore, rows};
+use crate::{
+    devices::recover,
+    login::App,
+    support::{
+        Person, World,
+        queues::{inbox, kill_mailboxes, kill_tokens, partition_of},
+    },
+};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_full_device_gets_the_message_from_its_sibling_without_the_sender() {
+    for route in [Route::Identified, Route::Sealed] {
+        let world = World::new().await;
+        let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+        let laptop = link_laptop(&world, &bob, &[]).await;
+        if route == Route::Sealed {
+            alice.befriend(&bob).await;
+            converse(&world, &[&alice, &bob, &laptop]).await;
+            kill_mailboxes(&world.stack).await;
+        }
+        laptop.take_events();
+        fill(&world, &laptop, ALL).await;
+        assert_eq!(alice.say(&bob, "for both").await.route, route);
+        make_room(&world, &laptop, ALL).await;
+        laptop.sync().await.unwrap();
+        assert_eq!(announced(&laptop, &alice.chat()), [""; 0], "{route:?}");
+
+        converse(&world, &[&bob, &laptop]).await;
+        assert_eq!(announced(&laptop, &alice.chat()), ["for both"], "{route:?}");
+        assert_eq!(rows(&laptop, &alice.chat()), rows(&bob, &alice.chat()));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn tick_2_is_held_back_while_another_devices_copy_is_unposted() {
+    let world = World::new().await;
+    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+    let laptop = link_laptop(&world, &bob, &[]).await;
+    let partition = partition_of(inbox(&laptop));
+    world.stack.on_call(move |call| {
+        (call.service == Service::DynamoDb && call.body.contains(&partition))
+            .then_some(Fault::Error { status: 400, code: "AccessDeniedException" })
+    });
+    let id = alice.try_once(&bob, "for both").await.id;
+    bob.sync().await.unwrap();
+    assert_eq!(bob.texts(&alice), ["for both"]);
+    alice.sync().await.unwrap_err();
+    assert_eq!(alice.state(id), State::Queued);
+
+    // Neither of Bob's devices runs again, so this tick is the one that was held back.
+    world.stack.clear_faults();
+    alice.sync().await.unwrap();
+    assert_eq!(alice.state(id), State::DeliveredClient);
+    laptop.sync().await.unwrap();
+    assert_eq!(laptop.texts(&alice), ["for both"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_store_gets_back_from_the_contact_what_its_later_self_had() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let bob = back_up(bob);
+    alice.say(&bob, "one").await;
+    let id = alice.say(&bob, "two").await.id;
+    world.settle(&[&bob, &alice]).await;
+    assert_eq!(alice.state(id), State::DeliveredClient);
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "one", "two"]);
+    assert_eq!(announced(&bob, &alice.chat()), ["one", "two"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_store_gets_both_sides_back_from_a_sibling_without_the_contact() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let laptop = link_laptop(&world, &bob, &[&alice]).await;
+    let bob = back_up(bob);
+    alice.say(&bob, "question").await;
+    bob.say(&alice, "answer").await;
+    world.settle(&[&bob, &laptop, &alice]).await;
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &laptop]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "question", "answer"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_store_gets_its_block_back_from_the_recovery_record() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let bob = back_up(bob);
+    bob.block(alice.address()).await.unwrap();
+    write_while_blocked(&world, &alice, &bob).await;
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &alice]).await;
+    let standings: Vec<_> = bob.contacts().unwrap().iter().map(|it| it.standing).collect();
+    assert_eq!(standings, [Standing::Blocked]);
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_store_hears_from_a_forgotten_contact_in_lockdown_whose_token_is_dead() {
+    let world = World::new().await;
+    let (alice, bob) = (world.person("alice").await, back_up(world.person("bob").await));
+    world.advance(MINUTE);
+    alice.befriend(&bob).await;
+    alice.configure(|settings| settings.lockdown = true).await.unwrap();
+    world.settle(&[&alice, &bob]).await;
+    kill_tokens(&world.stack, &bob).await;
+
+    let bob = restore(bob);
+    let id = alice.say(&bob, "still there?").await.id;
+    converse(&world, &[&bob, &alice]).await;
+    // Only a device of his own could give Bob his "hi" back.
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "still there?"]);
+    let status = alice.status(id).unwrap();
+    assert_eq!(status.state, State::DeliveredClient);
+    assert_ne!(status.route, Route::Identified);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_store_from_just_after_an_unblocking_gets_the_next_message_and_none_from_the_block() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    bob.block(alice.address()).await.unwrap();
+    write_while_blocked(&world, &alice, &bob).await;
+    bob.sync().await.unwrap();
+    world.advance(MINUTE);
+    bob.accept(alice.address()).await.unwrap();
+    let bob = back_up(bob);
+    converse(&world, &[&alice, &bob]).await;
+
+    let bob = restore(bob);
+    alice.say(&bob, "next").await;
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "next"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_device_that_was_away_for_40_days_gets_what_has_expired() {
+    come_back_after(40).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_device_that_was_away_for_100_days_gets_what_has_expired() {
+    come_back_after(100).await;
+}
+
+async fn come_back_after(days: u32) {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    alice.say(&bob, "one").await;
+    let id = alice.say(&bob, "two").await.id;
+    for _ in 0..days / 10 {
+        world.advance(10 * DAY);
+        alice.sync().await.unwrap();
+    }
+
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "one", "two"]);
+    assert_eq!(alice.state(id), State::DeliveredClient);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_recovered_phone_gets_the_waiting_mail_and_none_that_was_signed_for() {
+    let world = World::new().await;
+    let (alice, lost) = settled_pair(&world).await;
+    let stranger = world.person("carol").await;
+    alice.say(&lost, "signed for").await;
+    world.settle(&[&lost, &alice]).await;
+    let waiting = alice.say(&lost, "waiting").await.id;
+    let knock = stranger.say(&lost, "may I?").await.id;
+    world.advance(MINUTE);
+
+    let bob = recover(&world, &lost, "recovered").await;
+    converse(&world, &[&bob, &alice, &stranger]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["waiting"]);
+    assert_eq!(rows(&bob, &stranger.chat()), ["may I?"]);
+    assert_eq!([alice.state(waiting), stranger.state(knock)], [State::DeliveredClient; 2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_its_sender_has_deleted_is_a_gap_until_their_other_device_supplies_it() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let (laptop, chat) = (link_laptop(&world, &alice, &[&bob]).await, alice.chat());
+    let bob = back_up(bob);
+    let id = alice.say(&bob, "one").await.id;
+    alice.say(&bob, "two").await;
+    world.settle(&[&bob, &laptop, &alice]).await;
+    alice.delete_message(id).unwrap();
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&bob, &chat), ["hello", "hi", "1 missing", "two"]);
+    assert_eq!(announced(&bob, &chat), ["1 missing", "two"]);
+
+    converse(&world, &[&laptop, &bob]).await;
+    assert_eq!(rows(&bob, &chat), ["hello", "hi", "one", "two"]);
+    assert_eq!(announced(&bob, &chat), ["0 missing", "one"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deleted_message_comes_back_neither_from_the_contact_nor_from_a_sibling() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let laptop = link_laptop(&world, &bob, &[&alice]).await;
+    let id = alice.say(&bob, "unwanted").await.id;
+    world.settle(&[&bob, &laptop, &alice]).await;
+    bob.delete_message(id).unwrap();
+    let bob = back_up(bob);
+    alice.say(&bob, "wanted").await;
+    world.settle(&[&bob, &laptop, &alice]).await;
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &laptop, &alice]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "wanted"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_contacts_new_keys_get_none_of_the_old_messages() {
+    let app = App::new().await;
+    let (ann, lost) = (app.user("ann").await, app.user("cy").await);
+    ann.befriend(&lost).await;
+    let unsigned = ann.say(&lost, "for the old keys").await.id;
+    let cy = app.reset("cy").await;
+    cy.say(&ann, "new phone").await;
+    app.settle(&[&ann, &cy]).await;
+    ann.trust(cy.address()).await.unwrap();
+    app.settle(&[&ann, &cy]).await;
+
+    // A restored store asks for everything that it lacks.
+    let cy = back_up(cy);
+    ann.say(&cy, "for the new keys").await;
+    app.settle(&[&cy, &ann]).await;
+    let cy = restore(cy);
+    converse(&app, &[&cy, &ann]).await;
+    assert_eq!(rows(&cy, &ann.chat()), ["new phone", "for the new keys"]);
+    assert_eq!(ann.state(unsigned), State::DeliveredRecipientRelay);
+}
+
+/// Alice and Bob, with nothing on its way and no events left.
+async fn settled_pair(world: &World) -> (Person, Person) {
+    let (alice, bob) = world.pair().await;
+    world.settle(&[&alice, &bob]).await;
+    world.advance(MINUTE);
+    (alice, bob)
+}
+
+/// A second device that its owner's `contacts` know of.
+async fn link_laptop(world: &World, owner: &Person, contacts: &[&Person]) -> Person {
+    let laptop = world.link(owner, "laptop").await;
+    converse(world, &[&[&laptop, owner][..], contacts].concat()).await;
+    world.advance(MINUTE);
+    laptop
+}
+
+/// Once their token has been dead for ten minutes, a blocked sender writes by name.
+async fn write_while_blocked(world: &World, blocked: &Person, to: &Person) {
+    let id = blocked.try_once(to, "during the block").await.id;
+    world.advance(11 * MINUTE);
+    blocked.sync().await.unwrap();
+    assert_eq!(blocked.state(id), State::DeliveredRecipientRelay);
+}
