@@ -1,8 +1,13 @@
 //! Direct messages, and devices that were full, restored, away or lost.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use restante::{Route, Standing, State};
-use restante_dev::{Fault, Service};
-use restante_protocol::limits::{DAY, MINUTE};
+use restante_dev::Fault;
+use restante_protocol::{
+    api::{Call, post::PostAnonymous},
+    limits::{DAY, MINUTE},
+};
 
 use super::{ALL, announced, back_up, converse, fill, make_room, restore, rows};
 use crate::{
@@ -10,7 +15,7 @@ use crate::{
     login::App,
     support::{
         Person, World,
-        queues::{inbox, kill_mailboxes, kill_tokens, partition_of},
+        queues::{kill_mailboxes, kill_tokens},
     },
 };
 
@@ -41,25 +46,29 @@ async fn a_full_device_gets_the_message_from_its_sibling_without_the_sender() {
 #[tokio::test(flavor = "multi_thread")]
 async fn tick_2_is_held_back_while_another_devices_copy_is_unposted() {
     let world = World::new().await;
-    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
-    let laptop = link_laptop(&world, &bob, &[]).await;
-    let partition = partition_of(inbox(&laptop));
+    let (alice, bob) = settled_pair(&world).await;
+    let laptop = link_laptop(&world, &bob, &[&alice]).await;
+    let holders = || {
+        [&bob, &laptop].iter().filter(|it| it.texts(&alice).contains(&"for both".into())).count()
+    };
+    // Each device has a mailbox of its own, and only the first copy gets through.
+    let copies = AtomicUsize::new(0);
     world.stack.on_call(move |call| {
-        (call.service == Service::DynamoDb && call.body.contains(&partition))
-            .then_some(Fault::Error { status: 400, code: "AccessDeniedException" })
+        let is_copy = call.operation == PostAnonymous::ROUTE
+            && serde_json::from_str::<PostAnonymous>(&call.body).is_ok_and(|post| post.wake);
+        (is_copy && copies.fetch_add(1, Ordering::SeqCst) > 0).then_some(Fault::Drop)
     });
     let id = alice.try_once(&bob, "for both").await.id;
-    bob.sync().await.unwrap();
-    assert_eq!(bob.texts(&alice), ["for both"]);
+    world.settle(&[&bob, &laptop]).await;
     alice.sync().await.unwrap_err();
-    assert_eq!(alice.state(id), State::Queued);
+    assert_eq!((holders(), alice.state(id)), (1, State::Queued));
 
-    // Neither of Bob's devices runs again, so this tick is the one that was held back.
+    // Neither of Bob's devices has run since, so this tick is the one that was held back.
     world.stack.clear_faults();
     alice.sync().await.unwrap();
     assert_eq!(alice.state(id), State::DeliveredClient);
-    laptop.sync().await.unwrap();
-    assert_eq!(laptop.texts(&alice), ["for both"]);
+    world.settle(&[&bob, &laptop]).await;
+    assert_eq!(holders(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]
