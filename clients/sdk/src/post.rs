@@ -60,6 +60,7 @@ impl Core {
             return Ok(());
         }
         self.run_first(&Job::PublishTokens).await?;
+        self.run_first(&Job::PublishPrekeys).await?;
         if *address != self.me.address {
             // So that a new device of the account knows a contact before their mail comes.
             self.run_first(&Job::Post(self.me.address.clone())).await?;

@@ -49,6 +49,14 @@ impl Client {
             {
                 Role::Side
             }
+            // A group's backlog is waiting mail too.
+            Role::Side
+                if matches!(job, Job::FetchBacklog(_))
+                    && !failing.contains(job)
+                    && !job.is_remote(&self.0.home.domain) =>
+            {
+                Role::Needed
+            }
             role => role,
         };
         self.0.drain_and(role).await
@@ -93,11 +101,17 @@ impl Core {
             if let Drained::Partly(error) = drained {
                 return Err(error);
             }
-            if !self.store.read(ingest::needs_drain)? {
+            if !self.needs_drain()? {
                 break;
             }
         }
         outcome
+    }
+
+    /// Whether mail waits for a full drain, or the relay has to hear whether to take strangers' mail.
+    pub(crate) fn needs_drain(&self) -> Result<bool> {
+        let told = self.told_crowded.load(Ordering::Relaxed);
+        self.store.read(|tx| Ok(ingest::needs_drain(tx)? || account::is_crowded(tx)? != told))
     }
 
     /// Stores what waits in every queue.
@@ -138,7 +152,7 @@ impl Core {
     }
 
     /// A page of the inbox, and whether it shows that this store is an old copy.
-    async fn inbox_page(&self) -> Result<(InboxPage, bool)> {
+    pub(crate) async fn inbox_page(&self) -> Result<(InboxPage, bool)> {
         let mut is_old = false;
         let mut may_repeat = true;
         loop {

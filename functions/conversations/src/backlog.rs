@@ -45,7 +45,7 @@ impl Conversations {
         let was_here_before = seat.earlier.iter().any(|(pin, _)| *pin == seat.pin);
         let after = match member.joined_after {
             _ if !is_certain => last,
-            Some(joined) if call.after == 0 || !was_here_before => call.after.max(joined),
+            Some(joined) if !was_here_before => call.after.max(joined),
             _ => call.after,
         };
         let mut page = Page {

@@ -14,7 +14,7 @@ async fn someone_who_was_a_stranger_when_a_device_was_linked_learns_of_it_with_t
 
     alice.say(&bob, "for both").await;
     world.settle(&[&bob2, &bob, &alice]).await;
-    assert_eq!(bob2.texts(&alice), ["a reply", "for both"]);
+    assert_eq!(bob2.texts(&alice), ["a request", "a reply", "for both"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

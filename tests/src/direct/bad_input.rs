@@ -68,7 +68,10 @@ async fn no_extreme_value_in_a_signed_request_is_a_server_error() {
     let (address, digest) = (&alice.identity.address, Bytes([1; 32]));
     let valid = [
         ("POST /messages", json!(letter(&alice.identity, 1))),
-        ("POST /inbox/drain", json!({ "list": alice.identity.list })),
+        (
+            "POST /inbox/drain",
+            json!({ "list": alice.identity.list, "protocol": restante_protocol::VERSION }),
+        ),
         ("POST /inbox/release", json!({ "entries": [EntryId::new(1, Bytes([0; 8]))] })),
         (
             "POST /lookup",
@@ -145,17 +148,18 @@ async fn a_post_is_refused_by_its_cause_before_anything_is_stored() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_signature_counts_only_for_its_device_relay_route_body_and_time() {
     const ROUTE: &str = "POST /inbox/drain";
+    const BODY: &[u8] = br#"{"protocol":2}"#;
     let (world, alice) = account().await;
     let stack = &world.stack;
     let sign = |key, audience: &str, time| {
-        let signed = Signed { audience: &audience.parse().unwrap(), route: ROUTE, body: b"{}" };
+        let signed = Signed { audience: &audience.parse().unwrap(), route: ROUTE, body: BODY };
         Authorization::sign(&alice.identity.address, key, time, signed).to_string()
     };
     let (now, device) = (stack.clock().now(), &alice.device_key);
     let cases = [
         (None, Code::Unauthenticated),
         (Some(format!("Restante {CANARY}:::")), Code::Unauthenticated),
-        (Some(alice.authorize(stack, "POST /inbox/release", b"{}")), Code::InvalidSignature),
+        (Some(alice.authorize(stack, "POST /inbox/release", BODY)), Code::InvalidSignature),
         (Some(alice.authorize(stack, ROUTE, b"{ }")), Code::InvalidSignature),
         (Some(sign(device, "elsewhere.test", now)), Code::InvalidSignature),
         (Some(sign(&alice.identity_key, "localhost", now)), Code::UnknownDevice),
@@ -163,12 +167,12 @@ async fn a_signature_counts_only_for_its_device_relay_route_body_and_time() {
         (Some(sign(device, "localhost", now + limits::HOUR)), Code::ClockSkew),
     ];
     for (authorization, code) in cases {
-        let problem = refusal(ROUTE, request(stack, ROUTE, authorization, b"{}".to_vec()).await);
+        let problem = refusal(ROUTE, request(stack, ROUTE, authorization, BODY.to_vec()).await);
         assert_eq!(problem.error, code);
         assert_eq!(problem.message.contains("clock"), code == Code::ClockSkew);
     }
     assert_eq!(
-        request(stack, ROUTE, Some(sign(device, "localhost", now)), b"{}".to_vec()).await.0,
+        request(stack, ROUTE, Some(sign(device, "localhost", now)), BODY.to_vec()).await.0,
         200
     );
 }

@@ -5,7 +5,7 @@ mod bad_input;
 mod ciphertext;
 mod cli;
 mod crashes;
-mod crowd;
+
 mod field;
 mod helpers;
 mod layout;

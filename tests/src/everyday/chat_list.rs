@@ -37,7 +37,8 @@ async fn a_group_is_listed_on_first_linked_and_recovered_devices() {
     world.settle(&[&phone]).await;
     alice.say_in(&chat, "more news").await;
     world.settle(&[&phone]).await;
-    assert_eq!(unread(&phone), [(chat, 1)]);
+    // The first message came after the recovery record was last saved.
+    assert_eq!(unread(&phone), [(chat, 2)]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

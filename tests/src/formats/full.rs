@@ -118,7 +118,10 @@ async fn every_history_ends_as_it_does_under_the_release() {
     Box::pin(dave.accept_invitation(&full.facts.allotment)).await.unwrap();
     Box::pin(full.settle()).await;
 
-    for (name, home) in &full.facts.homes {
+    // The tablet has only just been linked, and now also gets mail that was waiting for its account.
+    let tablet = full.person("frank-tablet").history(&Query::default()).unwrap();
+    assert!(tablet.iter().all(|message| message.missing.is_none()), "{tablet:?}");
+    for (name, home) in full.facts.homes.iter().filter(|(name, _)| *name != "frank-tablet") {
         assert_eq!(history(full.person(name), "id text state"), home.settled, "{name}");
     }
     assert_eq!(dave.group(&full.facts.allotment).unwrap().members.len(), 4);

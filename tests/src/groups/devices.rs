@@ -100,7 +100,7 @@ async fn a_recovered_account_keeps_its_groups_and_its_role_and_shuts_the_lost_de
     assert_eq!(bob.group(&group.uri).unwrap().epoch, 2);
     group.say(&recovered, "back").await;
     world.settle(&[&recovered, &bob]).await;
-    assert_eq!(group.texts(&recovered), ["after", "back"]);
+    assert_eq!(group.texts(&recovered), ["before", "after", "back"]);
     assert_eq!(group.texts(&bob), ["before", "after", "back"]);
 
     assert!(alice.remove_member(&group.uri, bob.address()).await.is_err());

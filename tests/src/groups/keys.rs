@@ -19,6 +19,9 @@ use crate::support::{Person, World, copy_folder, queues::inbox, trace::requests,
 /// After this long, a message whose key has not come is reported.
 const REPORTED_AFTER: Duration = Duration::from_secs(31);
 
+/// The text of a row that stands for missing messages.
+const GAP: &str = "";
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_removed_member_cannot_decrypt_later_ciphertext_that_is_handed_to_them() {
     let world = World::new().await;
@@ -34,7 +37,7 @@ async fn a_removed_member_cannot_decrypt_later_ciphertext_that_is_handed_to_them
     assert!(peek(&world.stack, inbox(&carol)).await.is_empty());
     let message = only_message(peek(&world.stack, inbox(&alice)).await);
     ask_in_vain(&world, &group, &bob, &carol, message).await;
-    assert_eq!(group.texts(&carol), ["before"]);
+    assert_eq!(group.texts(&carol), ["before", GAP]);
     alice.sync().await.unwrap();
     assert_eq!(group.texts(&alice), ["before", "after"]);
 }
@@ -51,7 +54,7 @@ async fn a_new_member_cannot_decrypt_earlier_ciphertext_that_is_handed_to_them()
     world.settle(&[&carol]).await;
 
     ask_in_vain(&world, &group, &alice, &carol, message).await;
-    assert_eq!(group.texts(&carol), ["after"]);
+    assert_eq!(group.texts(&carol), [GAP, "after"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -68,7 +71,7 @@ async fn a_lost_key_is_reported_and_then_repaired_by_the_author() {
     world.advance(REPORTED_AFTER);
     bob.sync().await.unwrap();
     assert_eq!(bob.unreadable(), ["missing_key", "missing_key"]);
-    assert!(group.texts(&bob).is_empty());
+    assert_eq!(group.texts(&bob), [GAP]);
     assert!(peek(&world.stack, inbox(&bob)).await.is_empty(), "it does not block the queue");
 
     world.settle(&[&alice, &bob, &carol]).await;
@@ -102,7 +105,7 @@ async fn an_old_copy_does_not_call_a_key_forged_that_a_later_copy_asked_a_new_me
     for _ in 0..2 {
         world.settle(&[&bob, &carol]).await;
     }
-    assert_eq!(group.texts(&bob), ["later"]);
+    assert_eq!(group.texts(&bob), ["forgotten", "later"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -138,7 +141,7 @@ async fn an_altered_or_reattributed_message_is_reported_and_never_shown() {
     world.advance(REPORTED_AFTER);
     bob.sync().await.unwrap();
     assert_eq!(bob.unreadable(), ["undecryptable", "unsupported", "missing_key"]);
-    assert!(group.texts(&bob).is_empty());
+    assert_eq!(group.texts(&bob), ["mine"], "the authority has the true one");
 
     hand(&world.stack, inbox(&bob), &group.uri, News::Message(message)).await;
     bob.sync().await.unwrap();

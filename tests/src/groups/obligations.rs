@@ -45,7 +45,7 @@ async fn a_message_is_owed_to_the_members_of_its_revision_and_to_its_author() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_full_inbox_is_rejected_and_a_block_is_cancelled() {
+async fn a_full_inbox_is_told_to_fetch_and_a_block_is_cancelled() {
     let world = World::new().await;
     let (group, [alice, bob, carol]) = trio(&world).await;
     world.stack.clock().freeze();
@@ -53,7 +53,7 @@ async fn a_full_inbox_is_rejected_and_a_block_is_cancelled() {
     carol.set_group_preferences(&group.uri, |own| own.blocked = true).await.unwrap();
     let id = group.say(&alice, "one").await.id;
     world.stack.settle().await;
-    assert_eq!(group.obligations(&alice, id).await, [Delivered, Rejected, Cancelled]);
+    assert_eq!(group.obligations(&alice, id).await, [Delivered, Delivered, Cancelled]);
     assert_eq!(alice.fanout(&group.uri, id).await.unwrap().state, FanoutState::Partial);
 
     alice.set_group_preferences(&group.uri, |own| own.blocked = true).await.unwrap();
@@ -117,7 +117,8 @@ async fn eight_failed_attempts_make_a_dead_letter_that_the_owner_can_retry() {
     world.stack.clear_faults();
     world.advance(limits::DAY);
     world.settle(&[&carol]).await;
-    assert!(group.texts(&carol).is_empty(), "nothing is tried again unasked");
+    assert_eq!(group.texts(&carol), ["at last"], "the daily check has fetched it");
+    assert_eq!(group.obligations(&bob, id).await, [Delivered, Delivered, Exhausted]);
     alice.retry_fanout(&group.uri, id).await.unwrap();
     world.settle(&[&alice, &carol]).await;
     assert_eq!(group.obligations(&alice, id).await, [Delivered; 3]);

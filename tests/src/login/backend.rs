@@ -50,7 +50,8 @@ async fn a_manager_makes_a_group_by_user_id_and_cannot_read_it() {
     app.settle(&[&reader, &ann, &cy]).await;
     app.advance(Duration::from_mins(1));
     app.settle(&[&reader, &ann]).await;
-    assert_eq!(reader.texts_in(&group), ["in plain view"]);
+    // The first row is a gap.
+    assert_eq!(reader.texts_in(&group), ["", "in plain view"]);
     assert!(reader.unreadable().contains(&"missing_key".to_owned()));
     let joined = |event: &Event| match event {
         Event::Group { uri: changed, change, member: Some(member), by: None, .. } => {

@@ -22,17 +22,17 @@ use serde_json::{Value, json};
 
 use crate::support::{Person, World};
 
-const MANAGER: [u8; 32] = [7; 32];
+pub(crate) const MANAGER: [u8; 32] = [7; 32];
 
 /// A relay whose accounts come from a login, and that lists one manager.
-struct App {
+pub(crate) struct App {
     world: World,
     issuer: Issuer,
     key: Key,
 }
 
 impl App {
-    async fn new() -> Self {
+    pub(crate) async fn new() -> Self {
         Self::with_claim("sub").await
     }
 
@@ -85,12 +85,12 @@ impl App {
         options
     }
 
-    async fn user(&self, id: &str) -> Person {
+    pub(crate) async fn user(&self, id: &str) -> Person {
         self.register(self.phone(id), self.registration(&self.token(id))).await
     }
 
     /// Logs in again on a new phone, and resets the account.
-    async fn reset(&self, id: &str) -> Person {
+    pub(crate) async fn reset(&self, id: &str) -> Person {
         self.advance(Duration::from_secs(2));
         self.register(self.phone(&format!("new {id}")), self.resetting(&self.token(id))).await
     }
@@ -99,7 +99,7 @@ impl App {
         Client::register(self.phone("refused"), registration).await.unwrap_err()
     }
 
-    async fn manager(&self, secret: &[u8; 32]) -> Manager {
+    pub(crate) async fn manager(&self, secret: &[u8; 32]) -> Manager {
         Manager::with_clock(self.stack.http(), secret, self.stack.clock().clone()).await.unwrap()
     }
 
@@ -109,7 +109,7 @@ impl App {
         order.carry_out(&self.manager(&MANAGER).await).await.unwrap()
     }
 
-    async fn set_group(&self, users: &[&str]) -> Chat {
+    pub(crate) async fn set_group(&self, users: &[&str]) -> Chat {
         let order = json!({ "action": "set_group", "key": "k", "title": "Trip", "users": users });
         self.order(order).await["uri"].as_str().unwrap().parse().unwrap()
     }

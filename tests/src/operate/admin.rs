@@ -128,7 +128,7 @@ async fn a_report_is_shown_as_text_and_can_be_deleted() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_restore_brings_back_the_old_accounts_and_begins_a_new_incarnation() {
+async fn a_restore_undoes_no_registration_or_deletion_and_begins_a_new_incarnation() {
     let world = World::new().await;
     let (stack, dynamodb) = (&world.stack, world.stack.dynamodb());
     let (admin, alice) = (Admin::of(stack).await, RawAccount::register(stack, "alice").await);
@@ -154,8 +154,8 @@ async fn a_restore_brings_back_the_old_accounts_and_begins_a_new_incarnation() {
     assert!(alice.call(stack, &DeleteAccount {}).await.unwrap().finished);
     let first = admin.ok(&restore).await[0]["incarnation"].as_u64().unwrap();
     let drain = DrainInbox::default();
-    alice.call(stack, &drain).await.unwrap();
-    assert_eq!(bob.call(stack, &drain).await.unwrap_err().error, Code::UnknownDevice);
+    bob.call(stack, &drain).await.unwrap();
+    assert_eq!(alice.call(stack, &drain).await.unwrap_err().error, Code::UnknownDevice);
     assert!(admin.ok(&["restored"]).await[0]["incarnation"].as_u64().unwrap() > first);
 }
 

@@ -1,12 +1,12 @@
 //! What a group's members share, and what stays each one's own.
 
-use restante::{Chat, GroupOptions, ObligationState, Profile, Rights};
+use restante::{Chat, GroupOptions, Profile, Rights};
 use restante_protocol::limits;
 
 use super::wiretap::Wiretap;
 use crate::support::{
     World,
-    queues::{inbox, set_counters},
+    queues::{inbox, peek, set_counters},
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -62,12 +62,9 @@ async fn a_body_that_is_stored_once_still_takes_room_in_each_members_inbox() {
     set_counters(stack, inbox(&bob), &nearly_full).await;
     let chat = Chat::Group(uri.clone());
     let long = "x".repeat(limits::CONVERSATION_BODY_SIZES[1]);
-    for expected in [ObligationState::Delivered, ObligationState::Rejected] {
-        let id = alice.say_in(&chat, &long).await.id;
+    for _ in 0..2 {
+        alice.say_in(&chat, &long).await;
         stack.settle().await;
-        let mut owed = alice.fanout(&uri, id).await.unwrap().obligations;
-        owed.sort_by(|a, b| a.recipient.cmp(&b.recipient));
-        let states: Vec<_> = owed.into_iter().map(|obligation| obligation.state).collect();
-        assert_eq!(states, [ObligationState::Delivered, expected]);
+        assert_eq!(peek(stack, inbox(&bob)).await.len(), 1);
     }
 }

@@ -15,13 +15,17 @@ use crate::{
 pub(crate) struct InboxState {
     /// As the relay last showed or took it.
     mark: Option<Mark>,
-    /// Mail has been taken, or is about to be, since the last mark was made.
+    /// Mail has been taken, or a decision made, since the last mark was made.
     has_moved_on: bool,
     /// The relay has yet to take the last mark.
     is_unconfirmed: bool,
     pub(crate) overflow: u64,
     /// So many strangers wait for an answer that the relay is to refuse more.
     pub(crate) crowded: bool,
+    /// When it was last drained, to within a day.
+    pub(crate) drained: Option<Time>,
+    /// When the last absence began that was longer than mail is kept.
+    pub(crate) absent_since: Option<Time>,
 }
 
 impl Record for InboxState {

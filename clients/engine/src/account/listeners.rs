@@ -61,6 +61,10 @@ pub fn next_generation(tx: &Tx<'_>, listener: Listener, floor: u64) -> Result<u6
     })
 }
 
+pub fn last_generation(tx: &Tx<'_>, listener: Listener) -> Result<u64> {
+    Ok(tx.single::<Generations>()?.0[listener as usize])
+}
+
 pub fn wake_update(tx: &Tx<'_>) -> Result<WakeUpdate> {
     let (settings, published) = (tx.single::<Settings>()?, tx.single::<PublishedWake>()?);
     let token = settings.wake_token.filter(|_| !settings.lockdown);

@@ -31,7 +31,9 @@ use crate::{
 pub(crate) use inbox::{InboxState, Joined, is_foreign_mark, is_known_mark};
 pub use inbox::{is_crowded, needs_mark, new_mark, note_mark, outdate_mark};
 pub(crate) use listeners::PublishedWake;
-pub use listeners::{Listener, WakeUpdate, next_generation, note_wake_published, wake_update};
+pub use listeners::{
+    Listener, WakeUpdate, last_generation, next_generation, note_wake_published, wake_update,
+};
 pub(crate) use mailbox_tokens::{MailboxTokenPool, mailbox_tokens_due};
 pub use mailbox_tokens::{
     TOKEN_RESERVE, TokenBatch, add_mailbox_tokens, has_mailbox_tokens, live_epochs,

@@ -50,11 +50,14 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         Some(message) => MessageTrace::of(tx, message),
         None => tx.get(identity_of(&chat, &of.from, of.id))?,
     };
-    let Some(MessageTrace { id, counter, sent_at, stored_at, .. }) = trace else { return Ok(None) };
+    let Some(MessageTrace { id, era, counter, sent_at, stored_at, .. }) = trace else {
+        return Ok(None);
+    };
     let message = message.filter(|message| message.expires.is_none_or(|at| at > tx.now));
     // A note to oneself is received mail on the other devices.
     let is_own = of.from == me && of.with != me;
     let view = (peer.address == me).then(|| OwnView {
+        era,
         with: of.with.clone(),
         state: is_own.then(|| {
             message
@@ -72,15 +75,11 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
 }
 
 fn may_copy(tx: &Tx<'_>, peer: &Peer, id: MessageId) -> Result<bool> {
-    for time in 0..COPIES_PER_DAY {
-        if tx.first_sight(
-            "copy",
-            cbor::encode(&(peer.device, id, tx.now.periods(limits::DAY), time)),
-        )? {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    tx.within_budget(
+        "copy",
+        [peer.device.as_ref(), id.as_ref()].concat(),
+        (COPIES_PER_DAY, limits::DAY),
+    )
 }
 
 #[cfg(test)]

@@ -29,6 +29,8 @@ pub(crate) fn take_header(tx: &Tx<'_>, peer: &mut Peer, header: Header) -> Resul
     if peer.link.receive(header, last_acked.map(|packet| packet.nonces.1)) {
         // The packet came on the session that the other side now uses.
         peer.channel.retire(1);
+        // It may be an old copy, which lacks the keys that are known here.
+        peer.prekeys = None;
         requeue(tx, peer, before)?;
     } else if peer.link.acked > before.acked {
         take_ack(tx, peer)?;
@@ -113,8 +115,10 @@ fn expired_messages_to(tx: &Tx<'_>, peer: &Peer, me: &Address) -> Result<Vec<Cop
         let chat = Chat::Direct(with.clone());
         let era = load_chat(tx, &chat)?.era;
         for (row, _) in tags_since(tx, &chat, Some(me), since)? {
-            let message = load_message(tx, row)?
-                .filter(|it| it.era == era && it.sent_at <= tx.now - WINDOW + limits::DAY);
+            let message = load_message(tx, row)?.filter(|it| {
+                (it.era == era || peer.address == *me)
+                    && it.sent_at <= tx.now - WINDOW + limits::DAY
+            });
             copies.extend(message.map(|it| CopyOf {
                 with: with.clone(),
                 from: it.from,

@@ -22,7 +22,7 @@ use crate::{
 
 pub(crate) use copies::fill_copies;
 pub(crate) use epochs::{restart_link, take_header, take_unreadable};
-pub(crate) use summaries::{answer_summary, send_summary, send_unconfirmed};
+pub(crate) use summaries::{answer_summary, note_owed, send_summary, send_unconfirmed};
 
 /// How far back a device can ask. A duplicate is known for a little longer.
 pub(crate) const WINDOW: Duration = limits::days(60);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use restante_protocol::{Blob, Time, limits};
+use restante_protocol::{Blob, MessageId, Time, limits};
 
 use super::{WINDOW, copies::send_copies, shared_chats};
 use crate::{
@@ -72,7 +72,7 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
         traces.sort_by_key(|trace| (trace.counter, trace.id));
         // What was written to someone's earlier keys is not for their new ones.
         let era = load_chat(tx, &chat)?.era;
-        for trace in traces.into_iter().filter(|trace| trace.era == era) {
+        for trace in traces.into_iter().filter(|trace| author.is_none() || trace.era == era) {
             if is_owed(tx, peer, &trace, summary.joined, author.is_none())? {
                 copies.push(CopyOf {
                     with: with.clone(),
@@ -101,13 +101,21 @@ fn is_owed(
     joined: Time,
     is_own: bool,
 ) -> Result<bool> {
-    if trace.sent_at > joined && (is_own || trace.stored_at >= peer.known_since - limits::DAY) {
-        return Ok(true);
+    if is_own {
+        return Ok(trace.sent_at.max(trace.stored_at) > joined);
     }
-    // Once sent, it stays owed, in case that device is restored.
-    let sent = [peer.device.as_ref(), trace.id.as_ref()].concat();
-    if trace.unconfirmed && !is_own {
-        return tx.first_sight("owed-copy", sent).map(|_| true);
+    if trace.unconfirmed {
+        note_owed(tx, peer, trace.id)?;
     }
-    tx.has_seen("owed-copy", sent)
+    Ok((trace.sent_at > joined && trace.stored_at >= peer.known_since - limits::DAY)
+        || tx.has_seen("owed-copy", owed_key(peer, trace.id))?)
+}
+
+/// A message from before the device joined is being sent to it. It stays owed, in case the device is restored.
+pub(crate) fn note_owed(tx: &Tx<'_>, peer: &Peer, id: MessageId) -> Result<()> {
+    tx.first_sight("owed-copy", owed_key(peer, id)).map(drop)
+}
+
+fn owed_key(peer: &Peer, id: MessageId) -> Vec<u8> {
+    [peer.device.as_ref(), id.as_ref()].concat()
 }

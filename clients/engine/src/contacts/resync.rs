@@ -1,6 +1,6 @@
 //! Doing what is owed on the links to one person's devices.
 
-use restante_protocol::{Address, Time};
+use restante_protocol::{Address, Time, limits};
 
 use super::sharing::shared_state;
 use crate::{
@@ -14,6 +14,9 @@ use crate::{
     tx::{Record, Tx},
     wire::Payload,
 };
+
+/// Each offer asks for a summary, and any sender can bring offers about. Later ones wait.
+const SUMMARIES_PER_HOUR: u8 = 30;
 
 pub fn tend_links(tx: &Tx<'_>, address: &Address) -> Result<()> {
     let mut contact = load_contact(tx, address)?;
@@ -32,15 +35,24 @@ pub(crate) fn tend_links_of(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
         let mut peer = load_peer(tx, &contact.address, work.device)?;
         let is_broken = peer.link.broken.is_some();
         let not_before = if is_broken { restart_link(tx, &mut peer)? } else { None };
-        let work = tx.take::<LinkWork>(work.key())?.unwrap_or(work);
+        let mut work = tx.take::<LinkWork>(work.key())?.unwrap_or(work);
+        let may_summarize = work.summary.is_none()
+            || work.greeting
+            || tx.within_budget("summary", peer.device, (SUMMARIES_PER_HOUR, limits::HOUR))?;
+        let postponed = work.summary.take_if(|_| !may_summarize);
         do_work(tx, contact, &mut peer, &work)?;
         tx.put(&peer)?;
         let me = load_me(tx)?.address;
-        match not_before {
-            Some(due) => tx.put(&LinkWork::new(&contact.address, peer.device, due))?,
-            // The sender may never come back, and another device of the account may have what was lost.
-            None if is_broken && contact.address != me => ask_devices(tx, &load_contact(tx, &me)?)?,
-            None => {}
+        // The sender may never come back, and another device of the account may have what was lost.
+        if is_broken && not_before.is_none() && contact.address != me {
+            ask_devices(tx, &load_contact(tx, &me)?)?;
+        }
+        if let Some(due) =
+            not_before.or(postponed.map(|_| (tx.now + limits::MINUTE).round_up(limits::HOUR)))
+        {
+            let mut later = LinkWork::new(&contact.address, peer.device, due);
+            later.summary = postponed;
+            tx.put(&later)?;
         }
     }
     retry_now(tx, contact)

@@ -17,7 +17,7 @@ use crate::{
     account::RecordState,
     deferred::{Wait, WaitKind, count_of_kinds, wake},
     error::{Error, Result},
-    history::{GapPlace, StoredMessage, add_gap, sequenced_within},
+    history::{GapPlace, add_gap, sequenced_within},
     jobs::Job,
     model::{GroupPreferences, GroupStanding},
     tx::{Record, Tx},
@@ -41,6 +41,8 @@ struct Position {
     is_failing: bool,
     /// A block has ended, and what was written during it is not wanted.
     skips: bool,
+    /// It was worked out from a store of format 1, which may have had and deleted later messages.
+    is_guessed: bool,
     /// What the recovery record was last given.
     recorded: u64,
 }
@@ -116,6 +118,7 @@ fn load_position(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Position> {
         checks: 0,
         is_failing: false,
         skips: false,
+        is_guessed: false,
         recorded: 0,
     }))
 }
@@ -125,6 +128,11 @@ pub(crate) fn begin_after(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> 
     let mut position = load_position(tx, uri)?;
     position.settle(tx, 0..sequence.saturating_add(1))?;
     tx.put(&position)
+}
+
+pub(crate) fn guess_position(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> Result<()> {
+    begin_after(tx, uri, sequence)?;
+    tx.amend(uri.to_string(), |position: &mut Position| position.is_guessed = true)
 }
 
 pub(crate) fn settled_through(tx: &Tx<'_>, uri: &ConversationUri) -> Result<u64> {
@@ -246,9 +254,9 @@ pub(crate) fn settle_page(
         .into_iter()
         .take(limits::PAGE_ENTRIES + 1)
         .map(|run| run.start..run.end.min(end))
-        .filter(|run| !run.is_empty())
+        .filter(|run| !run.is_empty() && !position.is_guessed)
     {
-        position.settled.gaps(&run).try_for_each(|run| note_expired(tx, uri, run))?;
+        position.settled.gaps(&run).try_for_each(|run| add_group_gap(tx, uri, None, run))?;
     }
     messages.truncate(limits::PAGE_ENTRIES);
     messages
@@ -258,22 +266,13 @@ pub(crate) fn settle_page(
     position.settle(tx, start..end)?;
     (position.is_failing, position.skips) = (false, position.skips && *after != u64::MAX);
     if is_finished && plan.is_check && plan.checks == position.checks {
-        position.check_at = tx.now + CHECK_PAUSE;
+        (position.check_at, position.is_guessed) = (tx.now + CHECK_PAUSE, false);
         let through = position.through();
         if std::mem::replace(&mut position.recorded, through) != through {
             tx.update(RecordState::change_now)?;
         }
     }
     tx.put(&position).map(|()| messages)
-}
-
-fn note_expired(tx: &Tx<'_>, uri: &ConversationUri, run: Range<u64>) -> Result<()> {
-    let mut missing = RangeSet::from_iter([run.clone()]);
-    // The account's own messages are here before they come back.
-    sequenced_within(tx, uri, run)?
-        .iter()
-        .for_each(|kept| missing.remove(kept.counter..kept.counter + 1));
-    missing.into_iter().try_for_each(|run| add_group_gap(tx, uri, None, run))
 }
 
 pub(crate) fn add_group_gap(
@@ -283,17 +282,26 @@ pub(crate) fn add_group_gap(
     sequences: Range<u64>,
 ) -> Result<()> {
     let (chat, from) = (&uri.clone().into(), &shown_author(author)?);
-    let counter = sequences.start.min(StoredMessage::UNSEQUENCED - 1);
     if sequences.is_empty() {
-        Ok(())
-    } else {
-        add_gap(tx, &GapPlace { chat, from, era: 0, counter, sent_at: tx.now }, sequences)
+        return Ok(());
     }
+    let mut missing = RangeSet::from_iter([sequences.clone()]);
+    // The account's own messages are here before they come back.
+    sequenced_within(tx, uri, sequences)?
+        .iter()
+        .for_each(|kept| missing.remove(kept.counter..kept.counter + 1));
+    missing.into_iter().try_for_each(|run| {
+        add_gap(tx, &GapPlace { chat, from, era: 0, counter: run.start, sent_at: tx.now }, run)
+    })
 }
 
 /// The authority cannot be reached, so the messages that are here are shown without those before them.
 pub(crate) fn note_backlog_failing(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
-    let position = Position { is_failing: true, ..load_position(tx, uri)? };
+    let mut position = Position { is_failing: true, ..load_position(tx, uri)? };
+    // The daily check is in no hurry, and the relay may be gone for good.
+    if position.check_at > Time::default() {
+        position.check_at = position.check_at.max(tx.now + limits::HOUR);
+    }
     position.wake(tx, position.settled.iter().skip(1).cloned())?;
     tx.put(&position)
 }

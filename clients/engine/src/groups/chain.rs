@@ -225,9 +225,12 @@ pub(crate) fn change_standing(
     group: &mut Group,
     standing: GroupStanding,
 ) -> Result<()> {
+    // A former member fetches the last that was written while they were one.
+    if [group.standing(), standing].contains(&GroupStanding::Member) {
+        check_group(tx, group.uri())?;
+    }
     group.shared.standing = standing;
     if standing == GroupStanding::Member {
-        check_group(tx, group.uri())?;
         group.invitation = None;
         tx.put(&load_chat(tx, &Chat::Group(group.uri().clone()))?)?;
     } else {

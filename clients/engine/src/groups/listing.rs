@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use restante_protocol::{
-    Time,
+    ConversationUri, Time,
     api::conversation::{Admission, Admitted},
     limits,
 };
@@ -50,6 +50,8 @@ pub fn unknown_groups(tx: &Tx<'_>, listed: &[Admitted]) -> Result<Vec<usize>> {
         let standing = tx.get::<Group>(admitted.uri.to_string())?.map(|group| group.standing());
         let is_outside =
             matches!(standing, None | Some(GroupStanding::Invited | GroupStanding::Gone));
+        let was_left = |day| tx.has_seen("left", left_on(&admitted.uri, day));
+        let is_outside = is_outside && !was_left(tx.now)? && !was_left(tx.now - limits::DAY)?;
         unknown.extend((is_outside && admitted.admission != Admission::Blocked).then_some(index));
     }
     Ok(unknown)
@@ -64,6 +66,16 @@ pub fn note_found(tx: &Tx<'_>, Admitted { uri, admission, title }: &Admitted) ->
     })
 }
 
-pub fn note_listed(tx: &Tx<'_>) -> Result<()> {
-    list_groups_at(tx, tx.now + LISTING_PAUSE)
+/// The seat and the admission stay until the device that has left gives them up.
+pub(crate) fn note_left_elsewhere(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
+    tx.first_sight("left", left_on(uri, tx.now)).map(drop)
+}
+
+fn left_on(uri: &ConversationUri, day: Time) -> String {
+    format!("{uri} {}", day.periods(limits::DAY))
+}
+
+/// It is not `complete` if some group's authority has not answered.
+pub fn note_listed(tx: &Tx<'_>, complete: bool) -> Result<()> {
+    list_groups_at(tx, tx.now + if complete { LISTING_PAUSE } else { limits::HOUR })
 }

@@ -18,7 +18,8 @@ mod unpinned;
 mod upkeep;
 mod view;
 
-use backlog::{note_preferences, shown_through};
+use backlog::{begin_after, note_preferences, shown_through};
+use listing::note_left_elsewhere;
 use restante_protocol::{
     Bytes, ConversationUri, Digest, Time,
     api::conversation::Admission,
@@ -41,7 +42,7 @@ use crate::{
 
 pub use backlog::{BacklogPlan, check_group, plan_backlog};
 pub(crate) use backlog::{
-    WAITING, add_group_gap, backlog_due, begin_after, check_all_groups, note_backlog_failing,
+    WAITING, add_group_gap, backlog_due, check_all_groups, guess_position, note_backlog_failing,
     settle_page,
 };
 pub use chain::{Chain, adopt_synced, known_revision};
@@ -242,6 +243,12 @@ pub(crate) fn merge_group(tx: &Tx<'_>, mut shared: SharedGroup, rekey: bool) -> 
         return Ok(());
     }
     note_preferences(tx, &group, &shared.preferences)?;
+    if (group.standing() == GroupStanding::Member) != (shared.standing == GroupStanding::Member) {
+        check_group(tx, &shared.uri)?;
+    }
+    if shared.standing == GroupStanding::Leaving {
+        note_left_elsewhere(tx, &shared.uri)?;
+    }
     (group.shared, group.rekey) = (shared, group.rekey || rekey);
     // The device that left tells the authority. Acting on a late copy could undo a later join.
     if group.standing() == GroupStanding::Leaving && !rekey {

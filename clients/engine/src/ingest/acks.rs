@@ -12,7 +12,10 @@ use crate::{
     account::load_me,
     error::{Error, ErrorCode, Result},
     events::emit_unreadable,
-    history::{attest, find_message, mark_read, messages_with_id, note_arrived},
+    history::{
+        MessageTrace, attest, find_message, has_had, identity_of, mark_read, messages_with_id,
+        note_arrived,
+    },
     identity::{Peer, load_contact, peer_key},
     model::{Chat, State, decode_text},
     tx::Tx,
@@ -43,7 +46,9 @@ pub(crate) fn apply_ack(tx: &Tx<'_>, ack: &Ack) -> Result<Option<(Chat, MessageI
     }
     let chat = Chat::Direct(from.clone());
     // It is verified only now, since its signer may not be known here before the message is.
-    let Some(mut message) = find_message(tx, &chat, &me, id)? else { return Ok(Some((chat, id))) };
+    if !has_had(tx, &chat, &me, id)? {
+        return Ok(Some((chat, id)));
+    }
     let Some(identity) = load_contact(tx, &from)?.identity else { return Ok(None) };
     // A revoked device keeps its certificate, so the device must also be listed. The message
     // was encrypted for listed devices only.
@@ -60,7 +65,7 @@ pub(crate) fn apply_ack(tx: &Tx<'_>, ack: &Ack) -> Result<Option<(Chat, MessageI
         })?;
         note_arrived(tx, &from, device, &[id])?;
     }
-    attest(tx, &mut message, State::attested(ack.state)).map(|()| None)
+    apply_tick(tx, &chat, id, ack.state).map(|_| None)
 }
 
 pub(crate) fn apply_receipt(
@@ -79,10 +84,12 @@ pub(crate) fn apply_receipt(
     receipt.messages.iter().try_for_each(tick)
 }
 
-/// Takes a tick whose receipt has verified. Returns whether its message is here.
+/// Takes a tick whose receipt has verified. Returns whether its message is here, or has been deleted.
 pub(crate) fn apply_tick(tx: &Tx<'_>, chat: &Chat, id: MessageId, state: AckState) -> Result<bool> {
-    let Some(mut message) = find_message(tx, chat, &load_me(tx)?.address, id)? else {
-        return Ok(false);
+    let me = load_me(tx)?.address;
+    let Some(mut message) = find_message(tx, chat, &me, id)? else {
+        tx.amend(identity_of(chat, &me, id), |trace: &mut MessageTrace| trace.unconfirmed = false)?;
+        return has_had(tx, chat, &me, id);
     };
     attest(tx, &mut message, State::attested(state)).map(|()| true)
 }

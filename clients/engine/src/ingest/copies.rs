@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use restante_protocol::{Address, DeviceId, Time};
+use restante_protocol::{Address, DeviceId, Time, limits};
 
 use crate::{
-    account::load_me,
-    catch_up::answer_summary,
+    account::{InboxState, load_me},
+    catch_up::{WINDOW, answer_summary},
     error::Result,
-    history::{StoredMessage, add_gap_for, has_had, observe_in_chat, store_message},
+    history::{StoredMessage, add_gap_for, has_had, load_chat, observe_in_chat, store_message},
     identity::{Contact, admit_stranger, load_contact, load_peer},
     link::offer_to,
     model::{Chat, Route, Standing},
@@ -16,6 +16,8 @@ use crate::{
     wire::{Body, Content, Held, Letter, MessageCopy, OwnView, Summary},
 };
 
+/// Summaries from one device of a contact's. It is several times what a device sends.
+const ANSWERS_PER_HOUR: u8 = 200;
 /// Two devices' times agree to within this.
 const CLOCK_SLACK: Duration = Duration::from_secs(5);
 
@@ -28,13 +30,19 @@ pub(crate) fn apply_copy(
     route: Route,
 ) -> Result<()> {
     let (me, MessageCopy { held, posted, view }) = (load_me(tx)?.address, copy);
-    let OwnView { with, state, unread, route } = match view.filter(|_| source.address == me) {
+    let OwnView { with, state, unread, route, era } = match view.filter(|_| source.address == me) {
         Some(view) => view,
         // A block threw it away.
         None if source.unblocked.is_some_and(|at| posted + CLOCK_SLACK < at) => return Ok(()),
         None => {
             source.engage();
-            OwnView { with: source.address.clone(), state: None, unread: true, route }
+            OwnView {
+                with: source.address.clone(),
+                state: None,
+                unread: true,
+                route,
+                era: u32::MAX,
+            }
         }
     };
     let (other, is_own) = (load_contact(tx, &with)?, state.is_some());
@@ -50,7 +58,18 @@ pub(crate) fn apply_copy(
     };
     let (chat, from, since) =
         (Chat::Direct(with.clone()), if is_own { &me } else { &with }, letter.sent_at);
-    let (era, counter) = observe_in_chat(tx, &chat, letter.counter)?;
+    // The device no longer knows whether it has had and deleted one this old, unless it was away.
+    let absent_since = tx.single::<InboxState>()?.absent_since;
+    if posted.max(since) < tx.certain - WINDOW - limits::DAY
+        && absent_since.is_none_or(|absent| since < absent - limits::DAY)
+    {
+        return Ok(());
+    }
+    let (era, counter) = if era < load_chat(tx, &chat)?.era {
+        (era, letter.counter)
+    } else {
+        observe_in_chat(tx, &chat, letter.counter)?
+    };
     let mut message = StoredMessage {
         era,
         counter,
@@ -88,7 +107,8 @@ pub(crate) fn take_summary(
     summary: &Summary,
 ) -> Result<()> {
     let contact = load_contact(tx, from)?;
-    if contact.standing == Standing::Blocked
+    if !may_ask(tx, from, device)?
+        || contact.standing == Standing::Blocked
         || contact.changed.is_some()
         || !contact.other_devices(tx)?.contains(&device)
     {
@@ -97,4 +117,9 @@ pub(crate) fn take_summary(
     let mut peer = load_peer(tx, from, device)?;
     answer_summary(tx, &mut peer, summary)?;
     tx.put(&peer)
+}
+
+fn may_ask(tx: &Tx<'_>, from: &Address, device: DeviceId) -> Result<bool> {
+    Ok(*from == load_me(tx)?.address
+        || tx.within_budget("answer", device, (ANSWERS_PER_HOUR, limits::HOUR))?)
 }

@@ -134,7 +134,7 @@ pub(crate) fn attempt_input(
             hold_packet(tx, row, waiting, (&from, hold), cause)
         }
         Input::News { uri, news } => {
-            let Some(missing) = take_news(tx, uri, news, cause == Cause::Arrival)? else {
+            let Some(missing) = take_news(tx, uri, news, cause != Cause::Timer)? else {
                 return Ok(());
             };
             hold_news(tx, row, waiting, missing, cause)
@@ -209,7 +209,7 @@ fn hold_news(
     let (wait, reason) = match missing {
         Missing::Upgrade => return hold_for_upgrade(tx, row, &waiting, author),
         Missing::Turn if count_of_kinds(tx, &[WaitKind::Sequence])? >= WAITING => {
-            return attempt_input(tx, row, waiting, Cause::Woken);
+            return attempt_input(tx, row, waiting, Cause::Timer);
         }
         Missing::Turn => {
             let wait = Wait::Sequence(uri, message.map_or(0, |message| message.sequence));

@@ -54,6 +54,8 @@ pub fn take_entries(tx: &Tx<'_>, entries: Vec<(QueueId, Entry)>) -> Result<bool>
         }
         if tx.first_sight("entry", [queue.as_ref(), id.as_ref()].concat())? {
             receive_mail(tx, mail, owner)?;
+            // What it has freed comes before the next entry.
+            apply_woken(tx)?;
         }
         taken.entry(queue).or_default().push(id);
     }

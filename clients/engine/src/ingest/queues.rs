@@ -27,8 +27,9 @@ use crate::{
     devices::note_old_copy,
     error::Result,
     groups::{BacklogPlan, check_all_groups, settle_page},
-    identity::own_identity,
+    identity::{Contact, own_identity},
     jobs::Job,
+    link::ask_devices,
     tx::{Record, Tx},
 };
 
@@ -88,7 +89,10 @@ pub fn take_mailbox_page(tx: &Tx<'_>, page: MailboxPage) -> Result<bool> {
 
 /// Whether a page of the inbox says anything about the inbox itself that is not known here.
 pub fn has_inbox_news(tx: &Tx<'_>, page: &InboxPage) -> Result<bool> {
-    Ok(!is_known_mark(tx, page.mark)? || tx.single::<InboxState>()?.overflow != page.overflow)
+    let InboxState { overflow, drained, .. } = tx.single()?;
+    Ok(!is_known_mark(tx, page.mark)?
+        || overflow != page.overflow
+        || drained.is_none_or(|at| tx.now.since(at) >= limits::DAY))
 }
 
 /// Returns whether this store is an old copy. `offered` is the mark that the request carried.
@@ -99,6 +103,13 @@ pub fn take_inbox_news(tx: &Tx<'_>, page: &InboxPage, offered: Option<Mark>) -> 
         outdate_mark(tx)?;
     }
     note_mark(tx, page.mark, offered)?;
+    let last = tx.update(|inbox: &mut InboxState| inbox.drained.replace(tx.now))?;
+    if let Some(since) = last.filter(|last| tx.now.since(*last) >= limits::RETENTION) {
+        // Mail has expired, and perhaps every route by which its senders could say so.
+        tx.update(|inbox: &mut InboxState| inbox.absent_since = Some(since))?;
+        let contacts = tx.all::<Contact>()?.into_iter().filter(Contact::is_trusted_with_routes);
+        contacts.into_iter().try_for_each(|contact| ask_devices(tx, &contact))?;
+    }
     if tx.update(|inbox: &mut InboxState| std::mem::replace(&mut inbox.overflow, page.overflow))?
         != page.overflow
     {

@@ -113,7 +113,9 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
 
     let token_is_dead = tokens.expires <= tx.now || has_run_out(contact.dropped_since, tx.now);
     // A new epoch may be the only way for either side to learn a route.
-    if (peer.link.unanswered && head.number == 1) || (token_is_dead && is_overdue(tx, peer)) {
+    if (peer.link.unanswered && head.number == 1)
+        || (token_is_dead && is_overdue(tx, peer, head.number))
+    {
         return Ok(true);
     }
     any(&|payload| match payload {

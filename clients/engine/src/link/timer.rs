@@ -47,8 +47,10 @@ pub(crate) fn take_ack(tx: &Tx<'_>, peer: &mut Peer) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn is_overdue(tx: &Tx<'_>, peer: &Peer) -> bool {
-    peer.awaited.is_some_and(|awaited| tx.now.since(awaited.since) >= FIRST_PAUSE)
+/// Whether a packet before number `next` should have had its ack by now.
+pub(crate) fn is_overdue(tx: &Tx<'_>, peer: &Peer, next: u64) -> bool {
+    peer.awaited
+        .is_some_and(|awaited| awaited.number < next && tx.now.since(awaited.since) >= FIRST_PAUSE)
 }
 
 /// Says hello if an ack is overdue. The pauses double, for as long as mail is kept.
@@ -66,7 +68,7 @@ pub fn check_link(tx: &Tx<'_>, address: &Address, device: DeviceId) -> Result<()
         }
     });
     // A packet that waits to leave does as well.
-    if is_overdue(tx, &peer) && next_packet(tx, address, device)?.is_none() {
+    if is_overdue(tx, &peer, u64::MAX) && next_packet(tx, address, device)?.is_none() {
         append_packet(tx, &mut peer, Packet::single(Payload::Hello {}))?;
     }
     tx.put(&peer)

@@ -20,7 +20,7 @@ use restante_protocol::{
 
 use crate::{
     account::{load_keyring, load_me},
-    catch_up::fill_copies,
+    catch_up::{fill_copies, note_owed},
     error::{Error, ErrorCode, Result},
     history::{abandon_outbox, advance_ticks, find_message, has_queued, load_message, note_route},
     identity::{Contact, Peer, load_contact, load_peers, own_identity},
@@ -206,6 +206,11 @@ fn next_attempt(
     };
     let body = enclose(tx, contact, peer, &mut packet, &way)?;
     await_ack(tx, peer, &packet);
+    if let Payload::Letter(letter) = &packet.payload
+        && letter.sent_at <= peer.known_since
+    {
+        note_owed(tx, peer, letter.id)?;
+    }
     let (id, wake) = match &packet.payload {
         Payload::Letter(letter) => (letter.id, true),
         other => (

@@ -14,11 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::schedule_all;
 use crate::{
-    account::{Joined, RecordState},
+    account::{InboxState, Joined, RecordState},
     contacts::Mailbox,
     deferred::{Wait, defer},
     error::Result,
-    groups::{DRAFTS, KeyTransfer, begin_after, group_uris},
+    groups::{DRAFTS, KeyTransfer, group_uris, guess_position},
     history::{OwedReceipt, index_message, load_message, query_messages, save_message},
     identity::{Awaited, Peer, load_peer, note_crowd, peer_key},
     ingest::{Arrival, Input, Waiting},
@@ -184,6 +184,8 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
     let first =
         tx.value("SELECT min(stored_at) FROM messages", [])?.map_or(tx.now, Time::from_millis);
     tx.put(&Joined(first))?;
+    let last = tx.value("SELECT max(stored_at) FROM messages", [])?.map(Time::from_millis);
+    tx.update(|inbox: &mut InboxState| inbox.drained = last)?;
     for uri in group_uris(tx)? {
         let mut messages = query_messages(
             tx,
@@ -191,7 +193,7 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
             false,
         )?;
         messages.retain(|message| message.sequence().is_some());
-        begin_after(tx, &uri, messages.last().map_or(0, |last| last.counter))?;
+        guess_position(tx, &uri, messages.last().map_or(0, |last| last.counter))?;
     }
     // So that the devices can read it.
     tx.update(RecordState::change_now)

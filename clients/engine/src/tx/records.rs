@@ -151,6 +151,24 @@ impl Tx<'_> {
         Ok(self.number("SELECT count(*) FROM seen WHERE key = ?", [self.tag(kind, value)])? > 0)
     }
 
+    /// Counts one use of `value`, unless it has had `limit` in this period.
+    pub(crate) fn within_budget(
+        &self,
+        kind: &str,
+        value: impl AsRef<[u8]>,
+        (limit, period): (u8, Duration),
+    ) -> Result<bool> {
+        for time in 0..limit {
+            if self.first_sight(
+                kind,
+                [value.as_ref(), &self.now.periods(period).to_be_bytes(), &[time]].concat(),
+            )? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// Remembers `value`, and says whether it is new.
     pub(crate) fn first_sight(&self, kind: &str, value: impl AsRef<[u8]>) -> Result<bool> {
         let row = (self.tag(kind, value), self.now.periods(limits::DAY));

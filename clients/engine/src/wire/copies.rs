@@ -46,6 +46,7 @@ pub(crate) struct OwnView {
     pub(crate) state: Option<State>,
     pub(crate) unread: bool,
     pub(crate) route: Route,
+    pub(crate) era: u32,
 }
 
 /// Stands for a message in a summary or a gap. It is less than `u64::MAX`.

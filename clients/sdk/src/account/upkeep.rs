@@ -52,6 +52,11 @@ impl Core {
     }
 
     pub(crate) async fn save_recovery_record(&self) -> Result<()> {
+        // An old copy of the store must neither write over the record, nor miss that it has changed.
+        self.store.write_unsynced(account::outdate_mark)?;
+        if self.inbox_page().await?.1 {
+            return Ok(());
+        }
         let (changes, call) = self.store.read(devices::seal_recovery_record)?;
         self.signed(&call).await?;
         self.store.write_unsynced(|tx| devices::note_record_saved(tx, changes))

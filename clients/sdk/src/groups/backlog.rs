@@ -9,10 +9,14 @@ use restante_protocol::{
 
 use crate::{Result, client::Core};
 
+/// So that an authority which never comes to an end holds up no call.
+const PAGES_PER_RUN: usize = 200;
+
 impl Core {
     pub(crate) async fn fetch_backlog(&self, uri: &ConversationUri) -> Result<()> {
         let mut has_checked = false;
-        while let Some(plan) = self.store.read(|tx| groups::plan_backlog(tx, uri))? {
+        for _ in 0..PAGES_PER_RUN {
+            let Some(plan) = self.store.read(|tx| groups::plan_backlog(tx, uri))? else { break };
             let page = match self.call_as_member(uri, &plan.call).await {
                 Err(error) if error.is(Code::NotAMember) || error.is(Code::NotFound) => None,
                 page => Some(page?),
@@ -45,8 +49,8 @@ impl Core {
         let unknown = self.store.read(|tx| groups::unknown_groups(tx, &listed))?;
         let probes: Vec<_> =
             unknown.into_iter().map(|index| self.find_seat(&listed[index])).collect();
-        join_all(probes).await.into_iter().collect::<Result<()>>()?;
-        self.store.write_unsynced(groups::note_listed)
+        let complete = join_all(probes).await.iter().all(Result::is_ok);
+        self.store.write_unsynced(|tx| groups::note_listed(tx, complete))
     }
 
     async fn find_seat(&self, admitted: &Admitted) -> Result<()> {

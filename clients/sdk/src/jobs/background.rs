@@ -3,15 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     convert::Infallible,
-    sync::atomic::Ordering,
     time::Duration,
 };
 
 use rand::RngExt;
 use restante_engine::{
-    account, groups, ingest,
+    groups,
     jobs::{self, DueJob, Job, JobClass, Setback},
-    tx::Tx,
 };
 use restante_protocol::Time;
 
@@ -107,10 +105,7 @@ impl Core {
         self.store.expire();
         if self.is_live() {
             self.sync_policy();
-            let told = self.told_crowded.load(Ordering::Relaxed);
-            let is_wanted =
-                |tx: &Tx<'_>| Ok(ingest::needs_drain(tx)? || account::is_crowded(tx)? != told);
-            if self.store.read(is_wanted).unwrap_or(false) {
+            if self.needs_drain().unwrap_or(false) {
                 self.drain_wanted.notify_one();
             }
         }

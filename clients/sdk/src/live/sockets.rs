@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use futures_util::FutureExt;
 use restante_engine::{
     account::{self, Listener},
-    ingest,
+    devices, ingest,
 };
 use restante_protocol::{
     Code,
@@ -36,8 +36,7 @@ impl Core {
         let presence = shows_presence()?;
         let mut inbox = self.open_socket(Listener::Inbox).await?;
         let mut mailboxes = self.open_socket(Listener::Mailboxes).await?;
-        // Mail that is pushed moves no mark.
-        self.store.write_unsynced(account::outdate_mark).ok();
+
         self.catch_up().await?;
         reporter.set(ConnectionState::Live);
 
@@ -167,7 +166,12 @@ impl Core {
                         .problem()
                         .and_then(|problem| problem.current)
                         .filter(|_| floor == 0)
-                        .ok_or(error)?
+                        .ok_or(error)?;
+                    if side == Listener::Inbox
+                        && self.store.read(|tx| account::last_generation(tx, side))? < floor
+                    {
+                        self.store.write(devices::note_old_copy)?;
+                    }
                 }
             }
         }

@@ -195,7 +195,7 @@ pub struct Sequenced {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FetchBacklog {
     pub conversation: ConversationId,
-    /// 0 starts where the caller's seat began.
+    /// It starts no earlier than the caller's first seat.
     pub after: u64,
     /// The first sequence that is not wanted.
     #[serde(default, skip_serializing_if = "Option::is_none")]

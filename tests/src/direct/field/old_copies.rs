@@ -144,8 +144,8 @@ async fn an_old_copy_from_just_after_a_block_gets_the_mail_that_followed_it() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_probe_names_a_blocked_sender_once_and_never_in_lockdown() {
-    for (lockdown, expected) in [(false, 1), (true, 0)] {
+async fn a_hello_names_a_blocked_sender_ever_more_rarely_and_never_in_lockdown() {
+    for (lockdown, expected) in [(false, 3), (true, 0)] {
         let world = World::new().await;
         let (alice, bob) = world.pair().await;
         alice.configure(|settings| settings.lockdown = lockdown).await.unwrap();
