@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use restante::{
     DeadLetter, FanoutState,
-    ObligationState::{Cancelled, Delivered, Exhausted, Pending, Rejected},
+    ObligationState::{Cancelled, Delivered, Exhausted, Pending},
 };
 use restante_dev::{Fault, Gate};
 use restante_protocol::{Clock, limits};
@@ -70,11 +70,10 @@ async fn a_full_inbox_is_told_to_fetch_and_a_block_is_cancelled() {
     world.advance(2 * limits::MINUTE);
     group.say(&alice, "three").await;
     world.settle(&[&bob, &carol, &alice]).await;
-    assert_eq!(group.obligations(&alice, id).await, [Delivered, Rejected, Cancelled]);
+    assert_eq!(group.obligations(&alice, id).await, [Delivered, Delivered, Cancelled]);
     assert!(alice.dead_letters(&group.uri).await.unwrap().is_empty());
-    for person in [&bob, &carol] {
-        assert_eq!(group.texts(person), ["three"]);
-    }
+    assert_eq!(group.texts(&bob), ["one", "two", "three"]);
+    assert_eq!(group.texts(&carol), ["three"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

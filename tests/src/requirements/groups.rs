@@ -6,7 +6,7 @@ use restante_protocol::limits;
 use super::wiretap::Wiretap;
 use crate::support::{
     World,
-    queues::{inbox, peek, set_counters},
+    queues::{first_page, inbox, set_counters},
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -65,6 +65,6 @@ async fn a_body_that_is_stored_once_still_takes_room_in_each_members_inbox() {
     for _ in 0..2 {
         alice.say_in(&chat, &long).await;
         stack.settle().await;
-        assert_eq!(peek(stack, inbox(&bob)).await.len(), 1);
+        assert_eq!(first_page(stack, inbox(&bob)).await.len(), 1);
     }
 }

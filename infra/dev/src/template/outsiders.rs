@@ -8,7 +8,7 @@ use super::{Function, Role, names};
 pub(crate) const ALL_FUNCTIONS: &str = "all";
 
 /// What `docs/operate.md` tells an operator to allow.
-const ADMIN_ACTIONS: [&str; 13] = [
+const ADMIN_ACTIONS: [&str; 14] = [
     "dynamodb:GetItem",
     "dynamodb:BatchGetItem",
     "dynamodb:Query",
