@@ -50,3 +50,6 @@ pub mod store;
 
 #[cfg(test)]
 mod fixture;
+
+#[cfg(test)]
+mod bounds;
