@@ -122,7 +122,14 @@ async fn every_history_ends_as_it_does_under_the_release() {
     let tablet = full.person("frank-tablet").history(&Query::default()).unwrap();
     assert!(tablet.iter().all(|message| message.missing.is_none()), "{tablet:?}");
     for (name, home) in full.facts.homes.iter().filter(|(name, _)| *name != "frank-tablet") {
-        assert_eq!(history(full.person(name), "id text state"), home.settled, "{name}");
+        let mut history = history(full.person(name), "id text state");
+        if name == "kate" {
+            // Her store was restored, and the release never gave her this message back.
+            let choir = history[full.facts.choir.to_string()].as_array_mut().unwrap();
+            let healed = choir.iter().position(|message| message["text"] == "after the backup");
+            choir.remove(healed.unwrap());
+        }
+        assert_eq!(history, home.settled, "{name}");
     }
     assert_eq!(dave.group(&full.facts.allotment).unwrap().members.len(), 4);
 }

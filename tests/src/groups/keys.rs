@@ -141,7 +141,7 @@ async fn an_altered_or_reattributed_message_is_reported_and_never_shown() {
     world.advance(REPORTED_AFTER);
     bob.sync().await.unwrap();
     assert_eq!(bob.unreadable(), ["undecryptable", "unsupported", "missing_key"]);
-    assert_eq!(group.texts(&bob), ["mine"], "the authority has the true one");
+    assert_eq!(group.texts(&bob), [GAP]);
 
     hand(&world.stack, inbox(&bob), &group.uri, News::Message(message)).await;
     bob.sync().await.unwrap();

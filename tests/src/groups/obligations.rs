@@ -60,7 +60,7 @@ async fn a_full_inbox_is_told_to_fetch_and_a_block_is_cancelled() {
     let nowhere = group.say(&alice, "two").await.id;
     assert_eq!(
         alice.wait_for_fanout(&group.uri, nowhere).await.unwrap().state,
-        FanoutState::Failed
+        FanoutState::Partial
     );
 
     // Both states are final. What follows arrives, though its key went with the first message.

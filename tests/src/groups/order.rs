@@ -9,14 +9,10 @@ use super::{
 use crate::support::{World, queues::inbox};
 
 #[tokio::test(flavor = "multi_thread")]
-async fn waiting_messages_are_told_in_order_and_a_missing_one_holds_up_no_other() {
+async fn waiting_messages_are_told_in_order_and_a_missing_one_is_fetched() {
     let world = World::new().await;
     let (group, [alice, bob, _]) = trio(&world).await;
-    for (order, expected) in [
-        (&[3, 1, 0, 4, 2][..], &["0", "1", "2", "3", "4"][..]),
-        (&[0, 2, 1, 4, 3], &["0", "1", "2", "3", "4"]),
-        (&[4, 0, 3, 1], &["0", "1", "3", "4"]),
-    ] {
+    for order in [&[3, 1, 0, 4, 2][..], &[0, 2, 1, 4, 3], &[4, 0, 3, 1]] {
         let mut news = Vec::new();
         for number in 0..5 {
             group.say(&alice, &number.to_string()).await;
@@ -29,6 +25,7 @@ async fn waiting_messages_are_told_in_order_and_a_missing_one_holds_up_no_other(
         }
         bob.sync().await.unwrap();
         let text = |event| if let Event::Message(it) = event { Some(it.text) } else { None };
-        assert_eq!(Vec::from_iter(bob.take_events().into_iter().filter_map(text)), expected);
+        let told = Vec::from_iter(bob.take_events().into_iter().filter_map(text));
+        assert_eq!(told, ["0", "1", "2", "3", "4"]);
     }
 }

@@ -145,6 +145,26 @@ async fn a_restored_store_gets_back_what_its_later_self_had_and_can_write() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_store_whose_later_self_replaced_its_prekeys_gets_keys_after_each_restore() {
+    let world = World::new().await;
+    let (alice, bob, chat) = group_of_two(&world).await;
+    world.settle(&[&alice, &bob]).await;
+    let mut bob = back_up(bob);
+    world.advance(33 * DAY);
+    world.settle(&[&alice, &bob]).await;
+    let mut expected = Vec::new();
+    for text in ["one", "two", "three"] {
+        alice.say_in(&chat, text).await;
+        expected.push(text);
+        world.settle(&[&bob, &alice]).await;
+        bob = restore(bob);
+        world.advance(HOUR);
+        converse(&world, &[&bob, &alice]).await;
+        assert_eq!(rows(&bob, &chat), expected);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_expired_backlog_is_one_gap_with_its_count() {
     let world = World::new().await;
     let (alice, bob, chat) = group_of_two(&world).await;

@@ -141,9 +141,16 @@ pub(crate) fn note_prekeys_published(
     })
 }
 
-/// Has every published key replaced, since a later copy of this store may have made them.
-pub(crate) fn replace_prekeys(tx: &Tx<'_>) -> Result<()> {
-    tx.update(|state: &mut Prekeys| (state.lost, state.rotated) = (true, Time::default()))
+/// Replaces the published keys that a later copy of this store may have made.
+pub(crate) fn replace_prekeys(tx: &Tx<'_>, published: Option<&SignedPrekeys>) -> Result<()> {
+    tx.update(|state: &mut Prekeys| {
+        state.lost = true;
+        // Every rotation drops an old key, for which mail may be waiting.
+        if state.signed.as_ref() != published {
+            let serial = published.map_or(0, |keys| keys.serial);
+            (state.serial, state.rotated) = (state.serial.max(serial), Time::default());
+        }
+    })
 }
 
 /// Has the published keys replaced, for a store that has lost some of them.

@@ -153,4 +153,9 @@ fn two_hundred_summaries_of_a_contacts_device_are_answered_in_an_hour() {
         pair.alice.advance(pause);
         assert_eq!(pair.copied(EVERY_TAG), count);
     }
+    // What had no answer is offered again.
+    pair.alice.with(|tx| tend_links(tx, pair.bob.address()));
+    assert!(
+        pair.take_packets().iter().any(|packet| matches!(packet.payload, Payload::Offer { .. }))
+    );
 }

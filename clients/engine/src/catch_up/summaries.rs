@@ -26,7 +26,9 @@ pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<
     let mut tags = Vec::new();
     for chat in shared_chats(tx, peer)?.into_iter().map(Chat::Direct) {
         tags.extend(tags_since(tx, &chat, author.as_ref(), since)?.into_iter().map(|(_, tag)| tag));
-        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| erased.sent_at > since);
+        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| {
+            erased.sent_at > since && author.as_ref().is_none_or(|author| erased.from == *author)
+        });
         tags.extend(erased.map(|erased| message_tag(erased.id)));
     }
     tags.sort_unstable();

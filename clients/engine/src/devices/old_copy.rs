@@ -1,6 +1,6 @@
 //! A store that has been put back from an old copy.
 
-use restante_protocol::Blob;
+use restante_protocol::{Blob, prekey::SignedPrekeys};
 use serde::{Deserialize, Serialize};
 
 use super::record::open_record;
@@ -47,7 +47,11 @@ pub fn note_old_copy(tx: &Tx<'_>) -> Result<()> {
 }
 
 /// Takes the decisions that the recovery record has, and then asks everyone for what is missing.
-pub fn renew_old_copy(tx: &Tx<'_>, record: Option<&Blob>) -> Result<()> {
+pub fn renew_old_copy(
+    tx: &Tx<'_>,
+    record: Option<&Blob>,
+    published: Option<&SignedPrekeys>,
+) -> Result<()> {
     if tx.take::<OldCopy>("")?.is_none() {
         return Ok(());
     }
@@ -72,7 +76,7 @@ pub fn renew_old_copy(tx: &Tx<'_>, record: Option<&Blob>) -> Result<()> {
         .groups
         .into_iter()
         .try_for_each(|group| merge_group(tx, SharedGroup { position: None, ..group }, false))?;
-    replace_prekeys(tx)?;
+    replace_prekeys(tx, published)?;
     break_all_links(tx)?;
     check_all_groups(tx)
 }

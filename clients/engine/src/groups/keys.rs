@@ -11,6 +11,7 @@ use restante_protocol::{
         post::DeviceCopy,
     },
     cbor, limits,
+    prekey::SignedPrekeys,
 };
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -160,14 +161,13 @@ pub fn adopt_page(
 pub fn note_announced(tx: &Tx<'_>, uri: &ConversationUri, keys: &MemberKeys) -> Result<()> {
     let me = load_me(tx)?.device;
     let own = keys.prekeys.iter().find(|(device, _)| *device == me);
-    let announced =
-        fingerprint(keys.identity.digest(), own.map_or(0, |(_, prekeys)| prekeys.serial));
+    let announced = fingerprint(keys.identity.digest(), own.map(|(_, prekeys)| prekeys));
     amend_group(tx, uri, |group| group.announced = Some(announced))
 }
 
 pub fn must_announce(tx: &Tx<'_>, group: &Group) -> Result<bool> {
-    Ok(group.announced
-        != Some(fingerprint(own_identity(tx)?.digest(), tx.single::<Prekeys>()?.serial)))
+    let signed = tx.single::<Prekeys>()?.signed;
+    Ok(group.announced != Some(fingerprint(own_identity(tx)?.digest(), signed.as_ref())))
 }
 
 /// MemberPage by page, the members that the chain seats. A contact's newer list overrules the authority's.
@@ -228,6 +228,7 @@ pub(crate) fn forget_pages(tx: &Tx<'_>, group: &Group) -> Result<()> {
         .try_for_each(|number| tx.delete::<MemberPage>(page_key(group.uri(), number)))
 }
 
-fn fingerprint(identity: Digest, serial: u32) -> Digest {
-    Transcript::new("announced").field(identity).number(serial.into()).digest()
+/// Of the keys themselves, since two copies of a store may give different keys one serial.
+fn fingerprint(identity: Digest, prekeys: Option<&SignedPrekeys>) -> Digest {
+    Transcript::new("announced").field(identity).field(cbor::encode(&prekeys)).digest()
 }

@@ -10,7 +10,7 @@ use crate::{
     error::Result,
     history::{StoredMessage, add_gap_for, has_had, load_chat, observe_in_chat, store_message},
     identity::{Contact, admit_stranger, load_contact, load_peer},
-    link::offer_to,
+    link::{offer_later, offer_to},
     model::{Chat, Route, Standing},
     tx::Tx,
     wire::{Body, Content, Held, Letter, MessageCopy, OwnView, Summary},
@@ -107,14 +107,21 @@ pub(crate) fn take_summary(
     summary: &Summary,
 ) -> Result<()> {
     let contact = load_contact(tx, from)?;
-    if !may_ask(tx, from, device)?
-        || contact.standing == Standing::Blocked
+    if contact.standing == Standing::Blocked
         || contact.changed.is_some()
         || !contact.other_devices(tx)?.contains(&device)
     {
         return Ok(());
     }
     let mut peer = load_peer(tx, from, device)?;
+    if !may_ask(tx, from, device)? {
+        return offer_later(
+            tx,
+            &peer,
+            summary.since,
+            (tx.now + limits::MINUTE).round_up(limits::HOUR),
+        );
+    }
     answer_summary(tx, &mut peer, summary)?;
     tx.put(&peer)
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
-    identity::{Contact, peer_key},
+    identity::{Contact, Peer, peer_key},
     jobs::Job,
     tx::{Record, Tx},
 };
@@ -80,6 +80,14 @@ pub(crate) fn owe_work(
 pub(crate) fn offer_to(tx: &Tx<'_>, to: &Contact, source: DeviceId, since: Time) -> Result<()> {
     let mut others = to.other_devices(tx)?.into_iter().filter(|device| *device != source);
     others.try_for_each(|device| owe_work(tx, &to.address, device, |work| work.make_offer(since)))
+}
+
+/// Has a device ask again at `due`, since what it asked for now cannot be answered.
+pub(crate) fn offer_later(tx: &Tx<'_>, peer: &Peer, since: Time, due: Time) -> Result<()> {
+    let known = tx.get(peer_key(&peer.address, peer.device))?;
+    let mut work = known.unwrap_or_else(|| LinkWork::new(&peer.address, peer.device, due));
+    work.make_offer(since);
+    tx.put(&work)
 }
 
 /// Asks each device of `of` for the messages that this one lacks.

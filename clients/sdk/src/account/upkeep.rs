@@ -65,7 +65,11 @@ impl Core {
     pub(crate) async fn renew_old_copy(&self) -> Result<()> {
         self.close_unknown_mailboxes().await?;
         let record = self.signed(&FetchRecord {}).await?.record;
-        self.store.write(|tx| devices::renew_old_copy(tx, record.as_ref()))
+        let keys = self.own_keys().await?;
+        let published = keys.prekeys.iter().find(|(device, _)| *device == self.me.device);
+        self.store.write(|tx| {
+            devices::renew_old_copy(tx, record.as_ref(), published.map(|(_, keys)| keys))
+        })
     }
 
     pub(crate) async fn ask_about_login(&self) -> Result<()> {

@@ -226,7 +226,7 @@ impl Core {
     }
 
     /// The account's device list with every device's prekeys.
-    pub(super) async fn own_keys(&self) -> Result<MemberKeys> {
+    pub(crate) async fn own_keys(&self) -> Result<MemberKeys> {
         let found = self
             .signed(&Lookup { address: self.me.address.clone(), link: None, claim: Claim::None })
             .await?;

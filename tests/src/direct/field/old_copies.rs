@@ -17,7 +17,12 @@ use restante_protocol::{
     limits,
 };
 
-use crate::support::{Person, World, copy_folder, trace::requests, until, while_closed};
+use crate::support::{
+    Person, World, copy_folder,
+    queues::{inbox, key},
+    trace::requests,
+    until, while_closed,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_restored_from_an_old_copy_recovers_in_both_directions() {
@@ -239,6 +244,11 @@ async fn an_old_copy_takes_no_mail_from_a_mailbox_that_a_later_copy_made_for_som
     refuse_mailboxes();
     old.try_once(&carol, "hello").await;
     stack.clear_faults();
+    // Otherwise the inbox would tell the later copy that another is in use.
+    let unmark = (stack.dynamodb().update_item().table_name(stack.table("TransitTable")))
+        .set_key(Some(key(inbox(&old), "H")))
+        .update_expression("REMOVE mk");
+    Box::pin(unmark.send()).await.unwrap();
     let begun: CreateMailbox = serde_json::from_str(&refused.lock().unwrap()).unwrap();
     later.befriend(&dave).await;
     world.settle(&[&later, &dave]).await;
