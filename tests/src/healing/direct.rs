@@ -88,6 +88,22 @@ async fn a_restored_store_gets_back_from_the_contact_what_its_later_self_had() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_restored_store_shows_a_gap_for_its_own_messages_that_only_the_contact_has() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let bob = back_up(bob);
+    bob.say(&alice, "one").await;
+    bob.say(&alice, "two").await;
+    world.settle(&[&alice, &bob]).await;
+    alice.say(&bob, "answer").await;
+    world.settle(&[&bob, &alice]).await;
+
+    let bob = restore(bob);
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "2 missing", "answer"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_restored_store_gets_both_sides_back_from_a_sibling_without_the_contact() {
     let world = World::new().await;
     let (alice, bob) = settled_pair(&world).await;
@@ -131,7 +147,7 @@ async fn a_restored_store_hears_from_a_forgotten_contact_in_lockdown_whose_token
     let id = alice.say(&bob, "still there?").await.id;
     converse(&world, &[&bob, &alice]).await;
     // Only a device of his own could give Bob his "hi" back.
-    assert_eq!(rows(&bob, &alice.chat()), ["hello", "still there?"]);
+    assert_eq!(rows(&bob, &alice.chat()), ["hello", "1 missing", "still there?"]);
     let status = alice.status(id).unwrap();
     assert_eq!(status.state, State::DeliveredClient);
     assert_ne!(status.route, Route::Identified);

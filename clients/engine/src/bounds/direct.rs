@@ -32,7 +32,8 @@ impl Pair {
         let pair = Self { alice: Fixture::new("alice"), bob: Fixture::new("bob") };
         pair.alice.meet(&pair.bob);
         pair.alice.with(|tx| tend_links(tx, pair.bob.address()));
-        pair.take_packets();
+        pair.alice.with(|tx| tx.put(&load_peer(tx, pair.bob.address(), pair.bob.device())?));
+pair.take_packets();
         pair.alice.advance(limits::HOUR);
         pair
     }
@@ -90,7 +91,7 @@ fn summaries_and_copies_reach_back_sixty_days() {
     let pair = Pair::new();
     pair.store(&pair.alice, 1);
     pair.store(&pair.bob, 1);
-    for (pause, count) in [(limits::days(60) - INSTANT, 1), (INSTANT, 0)] {
+    for (pause, count) in [(limits::days(60) - INSTANT, 2), (INSTANT, 0)] {
         pair.alice.advance(pause);
         assert_eq!(pair.listed(), [count]);
         assert_eq!(pair.copied(EVERY_TAG), count);
@@ -112,7 +113,7 @@ fn a_deleted_message_leaves_a_trace_for_thirty_days() {
     let messages = [&pair.alice, &pair.bob].map(|author| pair.store(author, 1).remove(0));
     pair.alice.advance(limits::DAY);
     pair.alice.with(|tx| messages.iter().try_for_each(|message| delete_message(tx, message)));
-    for (pause, count) in [(limits::days(30) - INSTANT, 1), (INSTANT, 0)] {
+    for (pause, count) in [(limits::days(30) - INSTANT, 2), (INSTANT, 0)] {
         pair.alice.advance(pause);
         pair.alice.with(forget_expired_records);
         assert_eq!(pair.listed(), [count]);

@@ -68,9 +68,11 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         unread: message.as_ref().is_some_and(|message| message.unread),
         route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
     });
-    let held = message.map_or(Held::Deleted { id, counter, sent_at }, |message| {
-        Held::Letter(Box::new(message.letter()))
-    });
+    let held = match message {
+        _ if view.is_none() && of.from != me => Held::Yours { id, counter, sent_at },
+        Some(message) => Held::Letter(Box::new(message.letter())),
+        None => Held::Deleted { id, counter, sent_at },
+    };
     Ok(Some(MessageCopy { held, posted: of.posted.unwrap_or(sent_at.min(stored_at)), view }))
 }
 

@@ -114,9 +114,10 @@ fn expired_messages_to(tx: &Tx<'_>, peer: &Peer, me: &Address) -> Result<Vec<Cop
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
         let era = load_chat(tx, &chat)?.era;
-        for (row, _) in tags_since(tx, &chat, Some(me), since)? {
+        for (row, _) in tags_since(tx, &chat, since)? {
             let message = load_message(tx, row)?.filter(|it| {
-                (it.era == era || peer.address == *me)
+                it.from == *me
+                    && (it.era == era || peer.address == *me)
                     && it.sent_at <= tx.now - WINDOW + limits::DAY
             });
             copies.extend(message.map(|it| CopyOf {

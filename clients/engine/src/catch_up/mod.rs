@@ -28,7 +28,6 @@ pub(crate) use summaries::{answer_summary, note_owed, send_summary, send_unconfi
 pub(crate) const WINDOW: Duration = limits::days(60);
 
 /// The chats that `peer` may catch up on, each by its other person.
-/// A contact vouches only for what they wrote, and another device of the account for everything.
 pub(crate) fn shared_chats(tx: &Tx<'_>, peer: &Peer) -> Result<Vec<Address>> {
     if peer.address != load_me(tx)?.address {
         return Ok(vec![peer.address.clone()]);

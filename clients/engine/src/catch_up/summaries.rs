@@ -21,14 +21,11 @@ const TAGS_PER_SUMMARY: usize = INLINE_BYTES / 8;
 /// Queues summaries of what was written after `since`.
 pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<()> {
     let (since, Joined(joined)) = (since.max(tx.certain - WINDOW), tx.single()?);
-    let author = Some(peer.address.clone())
-        .filter(|author| load_me(tx).is_ok_and(|me| me.address != *author));
+
     let mut tags = Vec::new();
     for chat in shared_chats(tx, peer)?.into_iter().map(Chat::Direct) {
-        tags.extend(tags_since(tx, &chat, author.as_ref(), since)?.into_iter().map(|(_, tag)| tag));
-        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| {
-            erased.sent_at > since && author.as_ref().is_none_or(|author| erased.from == *author)
-        });
+        tags.extend(tags_since(tx, &chat, since)?.into_iter().map(|(_, tag)| tag));
+        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| erased.sent_at > since);
         tags.extend(erased.map(|erased| message_tag(erased.id)));
     }
     tags.sort_unstable();
@@ -52,7 +49,7 @@ pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<
 /// Queues copies of what `summary` shows to be lacking.
 pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) -> Result<()> {
     let (me, since) = (load_me(tx)?.address, summary.since.max(tx.certain - WINDOW));
-    let author = (peer.address != me).then_some(&me);
+    let is_own = peer.address == me;
     let known: HashSet<_> =
         summary.tags.as_chunks().0.iter().map(|tag| u64::from_be_bytes(*tag)).collect();
     let is_lacking = |tag| summary.range.contains(&tag) && !known.contains(&tag);
@@ -60,13 +57,9 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
         let mut traces = erased_in(tx, &chat)?;
-        traces.retain(|it| {
-            it.sent_at > since
-                && is_lacking(message_tag(it.id))
-                && author.is_none_or(|author| it.from == *author)
-        });
+        traces.retain(|it| it.sent_at > since && is_lacking(message_tag(it.id)));
         for (row, _) in
-            tags_since(tx, &chat, author, since)?.into_iter().filter(|(_, tag)| is_lacking(*tag))
+            tags_since(tx, &chat, since)?.into_iter().filter(|(_, tag)| is_lacking(*tag))
         {
             traces
                 .extend(load_message(tx, row)?.and_then(|message| MessageTrace::of(tx, &message)));
@@ -74,8 +67,8 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
         traces.sort_by_key(|trace| (trace.counter, trace.id));
         // What was written to someone's earlier keys is not for their new ones.
         let era = load_chat(tx, &chat)?.era;
-        for trace in traces.into_iter().filter(|trace| author.is_none() || trace.era == era) {
-            if is_owed(tx, peer, &trace, summary.joined, author.is_none())? {
+        for trace in traces.into_iter().filter(|trace| is_own || trace.era == era) {
+            if is_owed(tx, peer, &trace, summary.joined, is_own)? {
                 copies.push(CopyOf {
                     with: with.clone(),
                     from: trace.from,

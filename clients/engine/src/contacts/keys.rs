@@ -20,8 +20,8 @@ use crate::{
         report_identity_change,
     },
     link::{
-        add_packet, append_packet, ask_devices, delete_packets, forget_device, owe_work,
-        pending_packets,
+        add_packet, append_packet, ask_contacts, ask_devices, delete_packets, forget_device,
+        owe_work, pending_packets,
     },
     model::{Chat, IdentityChange, Standing},
     tx::Tx,
@@ -70,7 +70,9 @@ pub(crate) fn adopt_identity(
         {
             owe_work(tx, &contact.address, device, |work| work.summarize(Time::default()))?;
         }
-        if !is_own {
+        if is_own {
+            ask_contacts(tx)?;
+        } else {
             ask_devices(tx, &load_contact(tx, &load_me(tx)?.address)?)?;
         }
     }

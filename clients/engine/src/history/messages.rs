@@ -131,15 +131,10 @@ pub(crate) fn awaiting_ticks(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMessa
 }
 
 /// The row and tag of each message of a chat that was written after `since`, in the chat's order.
-pub(crate) fn tags_since(
-    tx: &Tx<'_>,
-    chat: &Chat,
-    author: Option<&Address>,
-    since: Time,
-) -> Result<Vec<(Row, u64)>> {
+pub(crate) fn tags_since(tx: &Tx<'_>, chat: &Chat, since: Time) -> Result<Vec<(Row, u64)>> {
     let sql = "SELECT row, id FROM messages INDEXED BY messages_chat \
-               WHERE chat = ?1 AND sent_at > ?2 AND (?3 IS NULL OR author = ?3) ORDER BY position";
-    let values = (chat_tag(tx, chat), time(since), author.map(|author| tx.tag("author", author)));
+               WHERE chat = ?1 AND sent_at > ?2 ORDER BY position";
+    let values = (chat_tag(tx, chat), time(since));
     tx.rows(sql, values, |row| Ok((row.get(0)?, message_tag(row.get::<_, Vec<u8>>(1)?))))
 }
 

@@ -30,12 +30,15 @@ pub(crate) fn apply_copy(
     route: Route,
 ) -> Result<()> {
     let (me, MessageCopy { held, posted, view }) = (load_me(tx)?.address, copy);
+    let is_mine = matches!(held, Held::Yours { .. });
     let OwnView { with, state, unread, route, era } = match view.filter(|_| source.address == me) {
         Some(view) => view,
         // A block threw it away.
         None if source.unblocked.is_some_and(|at| posted + CLOCK_SLACK < at) => return Ok(()),
         None => {
-            source.engage();
+            if !is_mine {
+                source.engage();
+            }
             OwnView {
                 with: source.address.clone(),
                 state: None,
@@ -51,13 +54,13 @@ pub(crate) fn apply_copy(
     }
     let (letter, is_deleted) = match held {
         Held::Letter(letter) => (*letter, false),
-        Held::Deleted { id, counter, sent_at } => (
+        Held::Deleted { id, counter, sent_at } | Held::Yours { id, counter, sent_at } => (
             Letter { id, counter, sent_at, lifetime: None, body: Body::Inline(Content::default()) },
             true,
         ),
     };
     let (chat, from, since) =
-        (Chat::Direct(with.clone()), if is_own { &me } else { &with }, letter.sent_at);
+        (Chat::Direct(with.clone()), if is_own || is_mine { &me } else { &with }, letter.sent_at);
     // The device no longer knows whether it has had and deleted one this old, unless it was away.
     let absent_since = tx.single::<InboxState>()?.absent_since;
     if posted.max(since) < tx.certain - WINDOW - limits::DAY

@@ -27,9 +27,9 @@ use crate::{
     devices::note_old_copy,
     error::Result,
     groups::{BacklogPlan, check_all_groups, settle_page},
-    identity::{Contact, own_identity},
+    identity::own_identity,
     jobs::Job,
-    link::ask_devices,
+    link::ask_contacts,
     tx::{Record, Tx},
 };
 
@@ -107,8 +107,7 @@ pub fn take_inbox_news(tx: &Tx<'_>, page: &InboxPage, offered: Option<Mark>) -> 
     if let Some(since) = last.filter(|last| tx.now.since(*last) >= limits::RETENTION) {
         // Mail has expired, and perhaps every route by which its senders could say so.
         tx.update(|inbox: &mut InboxState| inbox.absent_since = Some(since))?;
-        let contacts = tx.all::<Contact>()?.into_iter().filter(Contact::is_trusted_with_routes);
-        contacts.into_iter().try_for_each(|contact| ask_devices(tx, &contact))?;
+        ask_contacts(tx)?;
     }
     if tx.update(|inbox: &mut InboxState| std::mem::replace(&mut inbox.overflow, page.overflow))?
         != page.overflow

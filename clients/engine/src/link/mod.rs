@@ -24,7 +24,9 @@ pub(crate) use packets::{
 pub(crate) use route::{PostRoute, choose_route, planned_route, uses_mailboxes_both_ways};
 pub use timer::check_link;
 pub(crate) use timer::{await_ack, take_ack};
-pub(crate) use work::{LinkWork, ask_devices, link_work_due, offer_later, offer_to, owe_work};
+pub(crate) use work::{
+    LinkWork, ask_contacts, ask_devices, link_work_due, offer_later, offer_to, owe_work,
+};
 
 pub(crate) fn enqueue_for(
     tx: &Tx<'_>,

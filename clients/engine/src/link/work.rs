@@ -96,6 +96,11 @@ pub(crate) fn ask_devices(tx: &Tx<'_>, of: &Contact) -> Result<()> {
     of.other_devices(tx)?.into_iter().try_for_each(ask)
 }
 
+pub(crate) fn ask_contacts(tx: &Tx<'_>) -> Result<()> {
+    let mut contacts = tx.all::<Contact>()?.into_iter().filter(Contact::is_trusted_with_routes);
+    contacts.try_for_each(|contact| ask_devices(tx, &contact))
+}
+
 pub(crate) fn link_work_due(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>> {
     Ok(tx.within::<LinkWork>(address)?.iter().map(|work| work.due).min())
 }

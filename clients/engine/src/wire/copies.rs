@@ -35,7 +35,17 @@ pub(crate) struct MessageCopy {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Held {
     Letter(Box<Letter>),
-    Deleted { id: MessageId, counter: u64, sent_at: Time },
+    Deleted {
+        id: MessageId,
+        counter: u64,
+        sent_at: Time,
+    },
+    /// The reader's own account wrote it. A contact could forge its text, so only its place is given.
+    Yours {
+        id: MessageId,
+        counter: u64,
+        sent_at: Time,
+    },
 }
 
 /// How a message stands on another device of the same account.

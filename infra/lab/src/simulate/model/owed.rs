@@ -9,10 +9,10 @@ use super::{Model, Place};
 pub(crate) enum Cause {
     /// A device that could have given it has deleted it, and no other has it. It takes a gap.
     GapDeleted,
-    /// No member of its group has it any more. It takes a gap.
+    /// No member of its group has it any more, or only the contact to whom the reader wrote it. It takes a gap.
     GapNoHolder,
     Expired,
-    /// It is direct, and no device that could have given it knows of it.
+    /// It is direct, and no device of either person knows of it.
     NoTrace,
     Blocked,
 }
@@ -132,12 +132,15 @@ impl Model {
             Place::Person(_) => [reader.person, letter.author].contains(&self.owner(*other)),
             Place::Group(group) => self.is_member(group, self.owner(*other)),
         };
+        let is_witness = |other| self.shows(other, number) || self.has_deleted(other, number);
         let sources: BTreeSet<usize> = self.active().into_iter().filter(is_source).collect();
         if sources.iter().any(|source| self.shows(*source, number)) {
             None
         } else if sources.iter().any(|source| self.has_deleted(*source, number)) {
             Some(Cause::GapDeleted)
-        } else if matches!(letter.place, Place::Group(_)) {
+        } else if matches!(letter.place, Place::Group(_))
+            || self.active().into_iter().any(is_witness)
+        {
             Some(Cause::GapNoHolder)
         } else {
             Some(Cause::NoTrace)
@@ -198,17 +201,20 @@ mod tests {
     }
 
     #[test]
-    fn a_restored_author_gets_a_groups_letter_back_but_not_a_direct_one() {
+    fn a_restored_author_gets_a_groups_letter_back_and_a_gap_for_a_direct_one() {
         let mut model = model();
         model.back_up(ANN);
+        model.back_up(BOB);
         let direct = send(&mut model, Place::Person(BOB));
         let shared = send(&mut model, Place::Group(0));
         receive(&mut model, BOB, direct);
         receive(&mut model, BOB, shared);
         model.roll_back(ANN);
-        assert_eq!(model.lacking(ANN), [(direct, Some(Cause::NoTrace)), (shared, None)]);
+        assert_eq!(model.lacking(ANN), [(direct, Some(Cause::GapNoHolder)), (shared, None)]);
         model.leave(0, BOB);
         assert_eq!(model.lacking(ANN)[1], (shared, Some(Cause::GapNoHolder)));
+        model.roll_back(BOB);
+        assert_eq!(model.lacking(ANN)[0], (direct, Some(Cause::NoTrace)));
     }
 
     #[test]
