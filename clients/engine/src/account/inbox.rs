@@ -26,6 +26,8 @@ pub(crate) struct InboxState {
     pub(crate) drained: Option<Time>,
     /// When the last absence began that was longer than mail is kept.
     pub(crate) absent_since: Option<Time>,
+    /// When the store was brought forward from format 1.
+    pub(crate) migrated: Option<Time>,
 }
 
 impl Record for InboxState {

@@ -11,6 +11,7 @@ use crate::{
     deferred::{Wait, defer},
     fixture::Fixture,
     history::{StoredMessage, delete_message, save_message},
+    identity::admit_stranger,
     identity::{load_contact, load_peer},
     ingest::{Input, Waiting, apply_after_drain},
     link::{Packet, ask_devices, link_work_due, take_packets},
@@ -33,7 +34,7 @@ impl Pair {
         pair.alice.meet(&pair.bob);
         pair.alice.with(|tx| tend_links(tx, pair.bob.address()));
         pair.alice.with(|tx| tx.put(&load_peer(tx, pair.bob.address(), pair.bob.device())?));
-pair.take_packets();
+        pair.take_packets();
         pair.alice.advance(limits::HOUR);
         pair
     }
@@ -150,13 +151,29 @@ fn two_hundred_summaries_of_a_contacts_device_are_answered_in_an_hour() {
         assert_eq!(pair.copied(0..0), 0);
     }
     assert_eq!(pair.copied(EVERY_TAG), 1);
+    assert_eq!(pair.copied(EVERY_TAG), 0);
+    // What had no answer is invited again, but not sooner.
     for (pause, count) in [(limits::HOUR - INSTANT, 0), (INSTANT, 1)] {
         pair.alice.advance(pause);
+        pair.alice.with(|tx| tend_links(tx, pair.bob.address()));
+        let is_offer = |packet: &Packet| matches!(packet.payload, Payload::Offer { .. });
+        assert_eq!(pair.take_packets().into_iter().filter(is_offer).count(), count);
         assert_eq!(pair.copied(EVERY_TAG), count);
     }
-    // What had no answer is offered again.
-    pair.alice.with(|tx| tend_links(tx, pair.bob.address()));
-    assert!(
-        pair.take_packets().iter().any(|packet| matches!(packet.payload, Payload::Offer { .. }))
-    );
+}
+
+#[test]
+fn a_stranger_is_told_of_five_hundred_of_their_own_messages() {
+    let pair = Pair::new();
+    pair.alice.with(|tx| admit_stranger(tx, pair.bob.address()));
+    pair.store(&pair.bob, 501);
+    assert_eq!(pair.copied(EVERY_TAG), 500);
+}
+
+#[test]
+fn a_summary_lists_no_message_that_is_unsent() {
+    let pair = Pair::new();
+    pair.store(&pair.alice, 1);
+    pair.alice.queue(&Chat::Direct(pair.bob.address().clone()), "unsent").unwrap();
+    assert_eq!(pair.listed(), [1]);
 }

@@ -56,6 +56,10 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
     let message = message.filter(|message| message.expires.is_none_or(|at| at > tx.now));
     // A note to oneself is received mail on the other devices.
     let is_own = of.from == me && of.with != me;
+    // Only what has come from elsewhere, or has been deleted, counts as seen.
+    let wrote = of.from == me
+        && peer.address == me
+        && !tx.has_seen("message", identity_of(&chat, &of.from, id))?;
     let view = (peer.address == me).then(|| OwnView {
         era,
         with: of.with.clone(),
@@ -67,13 +71,16 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         }),
         unread: message.as_ref().is_some_and(|message| message.unread),
         route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
+        wrote,
     });
     let held = match message {
         _ if view.is_none() && of.from != me => Held::Yours { id, counter, sent_at },
         Some(message) => Held::Letter(Box::new(message.letter())),
         None => Held::Deleted { id, counter, sent_at },
     };
-    Ok(Some(MessageCopy { held, posted: of.posted.unwrap_or(sent_at.min(stored_at)), view }))
+    // An author is not told when their message arrived.
+    let posted = if matches!(held, Held::Yours { .. }) { sent_at } else { sent_at.min(stored_at) };
+    Ok(Some(MessageCopy { held, posted: of.posted.unwrap_or(posted), view }))
 }
 
 fn may_copy(tx: &Tx<'_>, peer: &Peer, id: MessageId) -> Result<bool> {

@@ -2,11 +2,11 @@
 
 use restante_protocol::{Address, Time, limits};
 
-use super::{WINDOW, copies::send_copies, shared_chats};
+use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats};
 use crate::{
     account::load_me,
     error::Result,
-    history::{load_chat, load_message, tags_since},
+    history::{load_message, tags_since},
     identity::Peer,
     link::{CopyOf, Packet, append_packet, numbered_packet, owe_work, take_ack, take_packets},
     link_state::{Header, Link},
@@ -113,13 +113,9 @@ fn expired_messages_to(tx: &Tx<'_>, peer: &Peer, me: &Address) -> Result<Vec<Cop
     let (since, mut copies) = (peer.acked_until.max(peer.known_since - limits::MINUTE), Vec::new());
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
-        let era = load_chat(tx, &chat)?.era;
-        for (row, _) in tags_since(tx, &chat, since)? {
-            let message = load_message(tx, row)?.filter(|it| {
-                it.from == *me
-                    && (it.era == era || peer.address == *me)
-                    && it.sent_at <= tx.now - WINDOW + limits::DAY
-            });
+        for (row, _) in tags_since(tx, &chat, first_shared_era(tx, peer, &chat)?, since)? {
+            let message = load_message(tx, row)?
+                .filter(|it| it.from == *me && it.sent_at <= tx.now - WINDOW + limits::DAY);
             copies.extend(message.map(|it| CopyOf {
                 with: with.clone(),
                 from: it.from,

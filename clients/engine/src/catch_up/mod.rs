@@ -14,6 +14,7 @@ use restante_protocol::{Address, Time, limits};
 use crate::{
     account::load_me,
     error::Result,
+    history::load_chat,
     identity::{Contact, Peer, is_request},
     model::{Chat, Standing},
     tx::Tx,
@@ -35,6 +36,11 @@ pub(crate) fn shared_chats(tx: &Tx<'_>, peer: &Peer) -> Result<Vec<Address>> {
     let person =
         |state: ChatState| if let Chat::Direct(with) = state.chat { Some(with) } else { None };
     Ok(tx.all::<ChatState>()?.into_iter().filter_map(person).collect())
+}
+
+/// What was written to someone's earlier keys is not for their new ones.
+pub(crate) fn first_shared_era(tx: &Tx<'_>, peer: &Peer, chat: &Chat) -> Result<u32> {
+    Ok(if peer.address == load_me(tx)?.address { 0 } else { load_chat(tx, chat)?.era })
 }
 
 /// Has every link start afresh, with a new mailbox, for a store that has lost something.

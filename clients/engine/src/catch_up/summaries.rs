@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use restante_protocol::{Blob, MessageId, Time, limits};
 
-use super::{WINDOW, copies::send_copies, shared_chats};
+use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats};
 use crate::{
     account::{Joined, load_me},
     error::Result,
-    history::{MessageTrace, erased_in, load_chat, load_message, tags_since},
-    identity::Peer,
+    history::{MessageTrace, erased_in, load_message, tags_since},
+    identity::{Peer, is_request},
     link::{CopyOf, Packet, append_packet},
     model::Chat,
     tx::Tx,
@@ -17,15 +17,18 @@ use crate::{
 };
 
 const TAGS_PER_SUMMARY: usize = INLINE_BYTES / 8;
+/// A stranger decides how long their chat is, and so what an answer would cost.
+const ANSWERED_TO_STRANGER: usize = 500;
 
 /// Queues summaries of what was written after `since`.
 pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<()> {
     let (since, Joined(joined)) = (since.max(tx.certain - WINDOW), tx.single()?);
-
     let mut tags = Vec::new();
     for chat in shared_chats(tx, peer)?.into_iter().map(Chat::Direct) {
-        tags.extend(tags_since(tx, &chat, since)?.into_iter().map(|(_, tag)| tag));
-        let erased = erased_in(tx, &chat)?.into_iter().filter(|erased| erased.sent_at > since);
+        let era = first_shared_era(tx, peer, &chat)?;
+        tags.extend(tags_since(tx, &chat, era, since)?.into_iter().map(|(_, tag)| tag));
+        let erased =
+            erased_in(tx, &chat)?.into_iter().filter(|it| it.sent_at > since && it.era >= era);
         tags.extend(erased.map(|erased| message_tag(erased.id)));
     }
     tags.sort_unstable();
@@ -50,24 +53,23 @@ pub(crate) fn send_summary(tx: &Tx<'_>, peer: &mut Peer, since: Time) -> Result<
 pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) -> Result<()> {
     let (me, since) = (load_me(tx)?.address, summary.since.max(tx.certain - WINDOW));
     let is_own = peer.address == me;
+    let most = if is_request(tx, &peer.address)? { ANSWERED_TO_STRANGER } else { usize::MAX };
     let known: HashSet<_> =
         summary.tags.as_chunks().0.iter().map(|tag| u64::from_be_bytes(*tag)).collect();
     let is_lacking = |tag| summary.range.contains(&tag) && !known.contains(&tag);
     let mut copies = Vec::new();
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
+        let era = first_shared_era(tx, peer, &chat)?;
         let mut traces = erased_in(tx, &chat)?;
-        traces.retain(|it| it.sent_at > since && is_lacking(message_tag(it.id)));
-        for (row, _) in
-            tags_since(tx, &chat, since)?.into_iter().filter(|(_, tag)| is_lacking(*tag))
-        {
+        traces.retain(|it| it.sent_at > since && it.era >= era && is_lacking(message_tag(it.id)));
+        let rows = tags_since(tx, &chat, era, since)?.into_iter().rev();
+        for (row, _) in rows.filter(|(_, tag)| is_lacking(*tag)).take(most) {
             traces
                 .extend(load_message(tx, row)?.and_then(|message| MessageTrace::of(tx, &message)));
         }
         traces.sort_by_key(|trace| (trace.counter, trace.id));
-        // What was written to someone's earlier keys is not for their new ones.
-        let era = load_chat(tx, &chat)?.era;
-        for trace in traces.into_iter().filter(|trace| is_own || trace.era == era) {
+        for trace in traces {
             if is_owed(tx, peer, &trace, summary.joined, is_own)? {
                 copies.push(CopyOf {
                     with: with.clone(),

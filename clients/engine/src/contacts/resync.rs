@@ -40,6 +40,7 @@ pub(crate) fn tend_links_of(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
             || work.greeting
             || tx.within_budget("summary", peer.device, (SUMMARIES_PER_HOUR, limits::HOUR))?;
         let postponed = work.summary.take_if(|_| !may_summarize);
+        let early_offer = work.offer.take_if(|_| work.offer_at > tx.now);
         do_work(tx, contact, &mut peer, &work)?;
         tx.put(&peer)?;
         let me = load_me(tx)?.address;
@@ -47,11 +48,11 @@ pub(crate) fn tend_links_of(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
         if is_broken && not_before.is_none() && contact.address != me {
             ask_devices(tx, &load_contact(tx, &me)?)?;
         }
-        if let Some(due) =
-            not_before.or(postponed.map(|_| (tx.now + limits::MINUTE).round_up(limits::HOUR)))
-        {
+        let due =
+            not_before.or(postponed.map(|_| (tx.now + limits::MINUTE).round_up(limits::HOUR)));
+        if let Some(due) = due.into_iter().chain(early_offer.map(|_| work.offer_at)).min() {
             let mut later = LinkWork::new(&contact.address, peer.device, due);
-            later.summary = postponed;
+            (later.summary, later.offer, later.offer_at) = (postponed, early_offer, work.offer_at);
             tx.put(&later)?;
         }
     }

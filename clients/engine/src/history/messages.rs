@@ -131,10 +131,17 @@ pub(crate) fn awaiting_ticks(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMessa
 }
 
 /// The row and tag of each message of a chat that was written after `since`, in the chat's order.
-pub(crate) fn tags_since(tx: &Tx<'_>, chat: &Chat, since: Time) -> Result<Vec<(Row, u64)>> {
+pub(crate) fn tags_since(
+    tx: &Tx<'_>,
+    chat: &Chat,
+    first_era: u32,
+    since: Time,
+) -> Result<Vec<(Row, u64)>> {
     let sql = "SELECT row, id FROM messages INDEXED BY messages_chat \
-               WHERE chat = ?1 AND sent_at > ?2 ORDER BY position";
-    let values = (chat_tag(tx, chat), time(since));
+               WHERE chat = ?1 AND sent_at > ?2 AND position >= ?3 \
+               AND state IS NOT ?4 AND state IS NOT ?5 ORDER BY position";
+    let (queued, failed) = (State::Queued as u8, State::Failed as u8);
+    let values = (chat_tag(tx, chat), time(since), first_era.to_be_bytes(), queued, failed);
     tx.rows(sql, values, |row| Ok((row.get(0)?, message_tag(row.get::<_, Vec<u8>>(1)?))))
 }
 

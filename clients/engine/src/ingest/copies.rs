@@ -31,23 +31,25 @@ pub(crate) fn apply_copy(
 ) -> Result<()> {
     let (me, MessageCopy { held, posted, view }) = (load_me(tx)?.address, copy);
     let is_mine = matches!(held, Held::Yours { .. });
-    let OwnView { with, state, unread, route, era } = match view.filter(|_| source.address == me) {
-        Some(view) => view,
-        // A block threw it away.
-        None if source.unblocked.is_some_and(|at| posted + CLOCK_SLACK < at) => return Ok(()),
-        None => {
-            if !is_mine {
-                source.engage();
+    let OwnView { with, state, unread, route, era, wrote } =
+        match view.filter(|_| source.address == me) {
+            Some(view) => view,
+            // A block threw it away.
+            None if source.unblocked.is_some_and(|at| posted + CLOCK_SLACK < at) => return Ok(()),
+            None => {
+                if !is_mine {
+                    source.engage();
+                }
+                OwnView {
+                    with: source.address.clone(),
+                    state: None,
+                    unread: true,
+                    route,
+                    era: u32::MAX,
+                    wrote: false,
+                }
             }
-            OwnView {
-                with: source.address.clone(),
-                state: None,
-                unread: true,
-                route,
-                era: u32::MAX,
-            }
-        }
-    };
+        };
     let (other, is_own) = (load_contact(tx, &with)?, state.is_some());
     if !is_own && (other.standing == Standing::Blocked || !admit_stranger(tx, &with)?) {
         return Ok(());
@@ -61,8 +63,12 @@ pub(crate) fn apply_copy(
     };
     let (chat, from, since) =
         (Chat::Direct(with.clone()), if is_own || is_mine { &me } else { &with }, letter.sent_at);
+    let InboxState { absent_since, migrated, .. } = tx.single()?;
+    // Format 1 kept no trace of a message that this device wrote and deleted.
+    if *from == me && !wrote && migrated.is_some_and(|migrated| since <= migrated) {
+        return Ok(());
+    }
     // The device no longer knows whether it has had and deleted one this old, unless it was away.
-    let absent_since = tx.single::<InboxState>()?.absent_since;
     if posted.max(since) < tx.certain - WINDOW - limits::DAY
         && absent_since.is_none_or(|absent| since < absent - limits::DAY)
     {
@@ -118,12 +124,7 @@ pub(crate) fn take_summary(
     }
     let mut peer = load_peer(tx, from, device)?;
     if !may_ask(tx, from, device)? {
-        return offer_later(
-            tx,
-            &peer,
-            summary.since,
-            (tx.now + limits::MINUTE).round_up(limits::HOUR),
-        );
+        return offer_later(tx, &peer, summary.since, tx.now.round_up(limits::HOUR));
     }
     answer_summary(tx, &mut peer, summary)?;
     tx.put(&peer)
@@ -132,4 +133,30 @@ pub(crate) fn take_summary(
 fn may_ask(tx: &Tx<'_>, from: &Address, device: DeviceId) -> Result<bool> {
     Ok(*from == load_me(tx)?.address
         || tx.within_budget("answer", device, (ANSWERS_PER_HOUR, limits::HOUR))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use restante_protocol::MessageId;
+
+    use super::*;
+    use crate::{fixture::Fixture, history::list_messages, model::Query};
+
+    #[test]
+    fn an_own_message_from_before_the_migration_makes_no_gap() {
+        let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob"));
+        alice.meet(&bob);
+        let migrated =
+            alice.with(|tx| tx.update(|it: &mut InboxState| *it.migrated.insert(tx.now)));
+        for (sent_at, gaps) in [(migrated, 0), (migrated + Duration::from_millis(1), 1)] {
+            let held = Held::Yours { id: MessageId::random(&mut rand::rng()), counter: 1, sent_at };
+            let history = alice.with(|tx| {
+                let copy = MessageCopy { held, posted: sent_at, view: None };
+                let mut source = load_contact(tx, bob.address())?;
+                apply_copy(tx, &mut source, bob.device(), copy, Route::Anonymous)?;
+                list_messages(tx, &Query::default())
+            });
+            assert_eq!(history.len(), gaps);
+        }
+    }
 }

@@ -20,6 +20,8 @@ pub(crate) struct LinkWork {
     /// How far back a summary, or an offer, is to reach.
     pub(crate) summary: Option<Time>,
     pub(crate) offer: Option<Time>,
+    /// The offer waits until then.
+    pub(crate) offer_at: Time,
     pub(crate) ack: bool,
 }
 
@@ -48,6 +50,7 @@ impl LinkWork {
             greeting: false,
             summary: None,
             offer: None,
+            offer_at: Time::default(),
             ack: false,
         }
     }
@@ -58,6 +61,7 @@ impl LinkWork {
 
     pub(crate) fn make_offer(&mut self, since: Time) {
         self.offer = Some(self.offer.map_or(since, |earlier| earlier.min(since)));
+        self.offer_at = Time::default();
     }
 }
 
@@ -87,6 +91,7 @@ pub(crate) fn offer_later(tx: &Tx<'_>, peer: &Peer, since: Time, due: Time) -> R
     let known = tx.get(peer_key(&peer.address, peer.device))?;
     let mut work = known.unwrap_or_else(|| LinkWork::new(&peer.address, peer.device, due));
     work.make_offer(since);
+    work.offer_at = due;
     tx.put(&work)
 }
 

@@ -185,7 +185,7 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
         tx.value("SELECT min(stored_at) FROM messages", [])?.map_or(tx.now, Time::from_millis);
     tx.put(&Joined(first))?;
     let last = tx.value("SELECT max(stored_at) FROM messages", [])?.map(Time::from_millis);
-    tx.update(|inbox: &mut InboxState| inbox.drained = last)?;
+    tx.update(|inbox: &mut InboxState| (inbox.drained, inbox.migrated) = (last, Some(tx.now)))?;
     for uri in group_uris(tx)? {
         let mut messages = query_messages(
             tx,

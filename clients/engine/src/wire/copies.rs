@@ -57,6 +57,8 @@ pub(crate) struct OwnView {
     pub(crate) unread: bool,
     pub(crate) route: Route,
     pub(crate) era: u32,
+    /// It was written on the device that sends this.
+    pub(crate) wrote: bool,
 }
 
 /// Stands for a message in a summary or a gap. It is less than `u64::MAX`.
