@@ -111,7 +111,7 @@ async fn a_backlog_outlasts_delivery_and_spans_the_seat() {
 
     group.join(&alice, &bob, Rights::MEMBER).await.unwrap();
     group.post(&alice).await.unwrap();
-    assert_eq!(outline(&group, &bob, 0).await, (vec![4], vec![], 4, 4));
+    assert_eq!(outline(&group, &bob, 0).await, (vec![1, 2, 4], vec![], 4, 4));
     assert_eq!(outline(&group, &bob, 1).await, (vec![2, 4], vec![], 4, 4));
 }
 
