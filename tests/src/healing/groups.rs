@@ -12,12 +12,13 @@ use restante_protocol::{
 };
 
 use super::{ALL, MESSAGES, NOTES, announced, back_up, converse, fill, make_room, restore, rows};
+use crate::privacy::with_push;
 use crate::{
     devices::recover,
     login::{App, MANAGER},
     support::{
         Person, World,
-        push::{PushServices, Service},
+        push::Service,
         queues::{first_page, inbox, plant, withhold},
         trace::requests,
     },
@@ -47,13 +48,7 @@ async fn what_a_full_inbox_has_refused_comes_in_order() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_quiet_group_is_not_crowded_out_and_wakes_the_phone() {
-    let services = PushServices::start().await;
-    let world = World::with(|options| {
-        options.clock.freeze();
-        options.push_credentials = Some(services.credentials());
-    })
-    .await;
-    services.set_clock(world.stack.clock().clone());
+    let (world, services) = with_push().await;
     let (alice, bob, quiet) = group_of_two(&world).await;
     let busy = create_group(&world, &alice, &[&bob]).await;
     bob.set_group_preferences(&busy, |own| own.muted = true).await.unwrap();

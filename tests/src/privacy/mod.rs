@@ -87,7 +87,7 @@ fn assert_names_nobody(entry: &Traced, people: &[&Person]) {
 }
 
 /// A frozen world whose wakes go to push services on loopback.
-async fn with_push() -> (World, PushServices) {
+pub(crate) async fn with_push() -> (World, PushServices) {
     let services = PushServices::start().await;
     let world = World::with(|options| {
         options.clock.freeze();
