@@ -16,7 +16,7 @@ use crate::{
 pub struct Authorization {
     pub address: Address,
     pub key: PublicKey,
-    time: Time,
+    pub time: Time,
     signature: Signature,
 }
 

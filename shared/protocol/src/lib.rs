@@ -11,6 +11,7 @@ pub mod auth;
 mod bytes;
 pub mod capability;
 pub mod cbor;
+pub mod changes;
 pub mod conversation;
 pub mod discovery;
 mod error;

@@ -175,3 +175,13 @@ pub const GONE_CHECKS_PER_DAY: u64 = 2_000;
 /// Identified posts, acks and invitations from one account to another. It keeps one stranger
 /// from filling the lane that they all share.
 pub const POSTS_PER_PAIR_PER_DAY: u64 = 1_500;
+
+/// Nothing is sent to anyone unless their relay's change log has been read within this time.
+pub const CHANGES_FRESH_FOR: Duration = Duration::from_secs(4 * 60 + 45);
+/// How long a page of the change log is kept after its end.
+pub const CHANGES_LIFE: Duration = days(35);
+/// A page of the change log ends once it has this many entries, or a day after its first.
+pub const CHANGES_PER_PAGE: usize = 1_024;
+pub const CHANGE_PAGES_PER_ANSWER: usize = 8;
+/// How long an authority believes another relay's word that a device may act for its member.
+pub const VOUCH_LIFE: Duration = Duration::from_mins(4);

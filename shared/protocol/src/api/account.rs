@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::Done;
 use crate::{
     Address, Blob, Bytes, Code, Digest, LinkId, Problem, PublicKey, Time,
+    auth::{Authorization, Signed},
     conversation::Policy,
     decode_base64,
     identity::Identity,
@@ -49,6 +50,9 @@ pub struct Register {
     /// Replaces the account that has the name, if the token is from a fresh login.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reset: bool,
+    /// A manager's word that the user has just logged in, for a token that does not say when.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<LoginApproval>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,6 +65,11 @@ pub struct Registered {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct LoginToken(String);
+
+/// A routing signature by a manager's key, over [`LoginApproval::ROUTE`] and an address. It counts as a login at its time.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct LoginApproval(String);
 
 /// One message that its reader objects to. Nothing proves that the author wrote it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +102,8 @@ pub enum AccountAction {
     Suspend,
     Resume,
     Delete,
+    /// Lets anyone who may register take the name of a deleted account.
+    FreeName,
 }
 
 /// Replaces the hashes of the delivery and presence tokens.
@@ -228,7 +239,9 @@ pub struct FetchRecord {}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recoverable {
-    pub identity: Identity,
+    /// Absent if the account has been deleted. It is then registered again, in the next generation.
+    pub identity: Option<Identity>,
+    pub generation: u32,
     pub invite_only: bool,
     pub record: Option<Blob>,
     /// For the recovery key alone: who has identified mail waiting for the first device.
@@ -256,6 +269,49 @@ impl LoginToken {
             Some(Value::Number(id)) if !id.is_f64() => Ok(id.to_string()),
             _ => Err(refused(format!("the login token has no user id in its claim {claim}"))),
         }
+    }
+}
+
+impl LoginApproval {
+    pub const ROUTE: &str = "approve-login";
+
+    pub fn new(text: &str) -> Self {
+        Self(text.trim().to_owned())
+    }
+
+    pub fn sign(
+        manager: &Address,
+        key: &ed25519_dalek::SigningKey,
+        user: &Address,
+        now: Time,
+    ) -> Self {
+        let signed = Signed { audience: &user.domain(), route: Self::ROUTE, body: user.as_ref() };
+        Self(Authorization::sign(manager, key, now, signed).to_string())
+    }
+
+    /// Checks its signature and its age. Whether the signer is a manager is left open.
+    pub fn verify(&self, user: &Address, now: Time) -> Result<Authorization, Problem> {
+        let signed = Signed { audience: &user.domain(), route: Self::ROUTE, body: user.as_ref() };
+        let refused = |code, fault: &str| Problem::new(code, format!("the approval {fault}"));
+        let signer: Authorization =
+            self.0.parse().map_err(|_| refused(Code::InvalidLogin, "is malformed"))?;
+        match signer.verify(signed, now) {
+            Ok(()) => Ok(signer),
+            Err(problem) if problem.error == Code::ClockSkew => {
+                Err(refused(Code::StaleLogin, "has expired"))
+            }
+            Err(_) => Err(refused(Code::InvalidLogin, "is for another user, or does not verify")),
+        }
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for LoginApproval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("[login approval]")
     }
 }
 

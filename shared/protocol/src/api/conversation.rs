@@ -24,10 +24,11 @@ calls! {
     "POST /conversations/members": FetchMembers => 200 MemberPages;
     "POST /conversations/keys": AnnounceKeys => 200 Done;
     "POST /conversations/invite": Invite => 202 Done;
+    "POST /conversations/withdraw": WithdrawInvitation => 200 Done;
     "POST /conversations/parcels": SignParcels => 200 SignedUrl;
     "POST /conversations/messages": PostMessage => 202 Sequenced;
     "POST /conversations/backlog": FetchBacklog => 200 Backlog;
-    "POST /conversations/gone": FindGone => 200 Gone;
+    "POST /conversations/check": CheckMembers => 200 Checked;
     "POST /conversations/notes": PostNote => 202 Done;
     "POST /conversations/fanout": FetchFanout => 200 Fanout;
     "POST /conversations/dead-letters": ListDeadLetters => 200 DeadLetters;
@@ -145,6 +146,13 @@ pub struct Invite {
     pub titles: Vec<DeviceCopy>,
 }
 
+/// Voids every invitation that `invitee` holds. By a member who may invite.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct WithdrawInvitation {
+    pub conversation: ConversationId,
+    pub invitee: Address,
+}
+
 /// Asks for a URL at which to put parcels that are too large to go with their message.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SignParcels {
@@ -217,17 +225,20 @@ pub struct Backlog {
     pub revision: u64,
 }
 
-/// Asks which of some members no longer have the account that their seat pins.
+/// Has the authority ask about some members, and about an admin, at their own relays. It takes their newest
+/// device lists, and vacates the seats of accounts that are gone.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct FindGone {
+pub struct CheckMembers {
     pub conversation: ConversationId,
     /// At most a page of members.
     pub members: Vec<Address>,
 }
 
+/// The conversation after the check.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Gone {
-    pub members: Vec<Address>,
+pub struct Checked {
+    pub revision: u64,
+    pub devices: u64,
 }
 
 /// Passes between two members, about a message that was for both.
@@ -249,7 +260,7 @@ pub enum Note {
     Key { to: Address, parcel: DeviceCopy },
 }
 
-/// For the message's author, the creator or the manager.
+/// For the message's author, an admin or the manager.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FetchFanout {
     pub conversation: ConversationId,
@@ -292,7 +303,7 @@ pub enum ObligationState {
     Rejected,
     /// They have blocked the conversation.
     Cancelled,
-    /// Eight attempts failed. The owner may retry it.
+    /// Eight attempts failed. An admin or the author may retry it.
     Exhausted,
 }
 

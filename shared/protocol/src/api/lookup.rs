@@ -104,6 +104,9 @@ pub struct Found {
     /// What the link that was shown allows; absent if it is not valid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<LinkScope>,
+    /// Nothing is to be sent to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

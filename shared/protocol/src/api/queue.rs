@@ -28,6 +28,9 @@ pub struct DrainInbox {
     /// Has identified mail and invitations refused as if the inbox were full, until a drain says otherwise.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub crowded: bool,
+    /// Has the answer bring the relay's change log too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<super::changes::ReadChanges>,
 }
 
 /// A random value that a device leaves on its inbox whenever it has taken mail. A store that finds
@@ -43,7 +46,7 @@ pub struct MoveMark {
 
 impl Default for DrainInbox {
     fn default() -> Self {
-        Self { list: None, protocol: crate::VERSION, mark: None, crowded: false }
+        Self { list: None, protocol: crate::VERSION, mark: None, crowded: false, changes: None }
     }
 }
 
@@ -68,6 +71,9 @@ pub struct InboxPage {
     /// The account's device list, if it is not the one that the caller named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// The change log, if it was asked for and could be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changes: Option<super::changes::Changes>,
     /// The relay's time, for a device whose clock is wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub now: Option<Time>,

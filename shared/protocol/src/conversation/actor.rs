@@ -13,6 +13,8 @@ pub enum Actor {
     Member(Box<Credential>),
     /// An app's backend. It changes the membership and is given no key.
     Manager(PublicKey),
+    /// The relay that orders the conversation. It vacates seats and names an admin, and can seat nobody.
+    Authority,
 }
 
 /// The certificates from a pinned recovery key down to one device.
@@ -30,18 +32,20 @@ impl Actor {
     pub fn address(&self) -> Option<&Address> {
         match self {
             Self::Member(member) => Some(&member.address),
-            Self::Manager(_) => None,
+            Self::Manager(_) | Self::Authority => None,
         }
     }
 
     pub(super) fn verify(
         &self,
+        authority: &PublicKey,
         signed: &Transcript,
         signature: &Signature,
     ) -> Result<(), BadSignature> {
         match self {
             Self::Member(member) => member.verify(signed, signature),
             Self::Manager(key) => signed.verify(key, signature),
+            Self::Authority => signed.verify(authority, signature),
         }
     }
 }

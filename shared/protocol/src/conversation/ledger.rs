@@ -38,6 +38,9 @@ pub struct Seat {
     /// The revisions in which they joined, and left or were removed.
     pub joined: u64,
     pub left: Option<u64>,
+    /// They neither left nor were removed: their account is gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub vacated: bool,
     /// Their last few seats before this one, since mail from then may still be on its way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<(PublicKey, std::ops::Range<u64>)>,
@@ -46,6 +49,7 @@ pub struct Seat {
 const EARLIER_SEATS: usize = 8;
 
 /// Must hold everyone that a change names, as [`Proposal::names`] lists them, if they ever had a seat.
+/// For [`Change::Promote`] it must hold every member.
 pub type Seats = BTreeMap<Address, Seat>;
 
 /// What the chain amounts to, apart from the seats. Its size does not grow with them.
@@ -61,8 +65,7 @@ pub struct Ledger {
     /// The XOR of the hashes of the members' seats.
     roster: Digest,
     pub authority_key: PublicKey,
-    /// Who made it: the authority over roles rests on their key, never on the secret.
-    pub creator: Option<(Address, PublicKey)>,
+
     pub manager: Option<PublicKey>,
 }
 
@@ -87,7 +90,14 @@ impl Seat {
             let latest = (former.pin, former.joined..former.left.unwrap_or(joined));
             std::iter::once(latest).chain(former.earlier.clone()).take(EARLIER_SEATS).collect()
         };
-        Self { pin, rights, joined, left: None, earlier: former.map(history).unwrap_or_default() }
+        Self {
+            pin,
+            rights,
+            joined,
+            left: None,
+            vacated: false,
+            earlier: former.map(history).unwrap_or_default(),
+        }
     }
 }
 
@@ -107,7 +117,9 @@ impl Proposal {
             Change::Create { .. } | Change::Join(_) | Change::Leave => self.actor.address(),
             Change::Add(Candidate { address, .. })
             | Change::Remove(address)
-            | Change::SetRights(address, _) => Some(address),
+            | Change::SetRights(address, _)
+            | Change::Vacate(address)
+            | Change::Promote(address) => Some(address),
             Change::Rekey => None,
         }
     }
@@ -125,7 +137,7 @@ impl Ledger {
             members: 0,
             roster: zero,
             authority_key: zero,
-            creator: None,
+
             manager: None,
         }
     }
@@ -160,7 +172,11 @@ impl Ledger {
         if (proposal.number, proposal.previous) != (self.number + 1, self.digest) {
             return Err(Breach::OutOfPlace);
         }
-        proposal.actor.verify(&proposal.transcript(&self.uri), &proposal.signature)?;
+        proposal.actor.verify(
+            &self.authority_key,
+            &proposal.transcript(&self.uri),
+            &proposal.signature,
+        )?;
         let (next, seat) = self.outcome(seats, proposal)?;
         let checkpoint = revision.checkpoint(&self.uri);
         checkpoint.verify(&self.uri, &next.authority_key)?;
@@ -183,10 +199,12 @@ impl Ledger {
             seat.is_some_and(|seat| seat.rights.invite && seat.rights.covers(invitee.rights)),
             "the inviter may not invite to this role",
         )?;
+        // A seat may be vacated just after its owner has been invited back.
+        let last_decision = |seat: &Seat| if seat.vacated { Some(seat.joined) } else { seat.left };
         let since_removal = seats
             .get(&invitee.address)
-            .and_then(|seat| seat.left)
-            .is_none_or(|left| left <= invitation.revision);
+            .and_then(last_decision)
+            .is_none_or(|at| at <= invitation.revision);
         require(
             invitation.uri == self.uri && invitation.revision <= self.number && since_removal,
             "the invitation is no longer valid",
@@ -196,6 +214,16 @@ impl Ledger {
             .is_some_and(|old| old.pin != invitee.pin && old.joined <= invitation.revision)
             && seat.is_some_and(|seat| seat.rights.remove);
         self.check_vacancy(seats, invitee, replaces)
+    }
+
+    /// Who is to become an admin, if a conversation without a manager has none. `seats` must hold every member.
+    pub fn successor<'a>(&self, seats: &'a Seats) -> Option<&'a Address> {
+        let members = || seats.iter().filter(|(_, seat)| seat.left.is_none());
+        let is_led = self.manager.is_some() || members().any(|(_, seat)| seat.rights.is_admin());
+        members()
+            .min_by_key(|(_, seat)| seat.joined)
+            .map(|(address, _)| address)
+            .filter(|_| !is_led)
     }
 
     fn check_vacancy(
@@ -223,9 +251,7 @@ impl Ledger {
             current(seats, &member.address).filter(|seat| seat.pin == member.pin)
         });
         let is_manager = self.manager.is_some_and(|key| proposal.actor == Actor::Manager(key));
-        let is_creator = |address: &Address, seat: &Seat| {
-            self.creator.as_ref().is_some_and(|(name, pin)| (name, *pin) == (address, seat.pin))
-        };
+        let is_authority = proposal.actor == Actor::Authority;
         let before = proposal.subject().and_then(|address| current(seats, address));
         let target = || before.cloned().ok_or(Breach::NotAllowed("they are not a member"));
         let former = proposal.subject().and_then(|address| seats.get(address));
@@ -238,11 +264,11 @@ impl Ledger {
         let after = match &proposal.change {
             Change::Create { nonce, policy, authority_key } => {
                 require(
-                    conversation_id(&proposal.actor, *nonce) == self.uri.id,
+                    !is_authority && conversation_id(&proposal.actor, *nonce) == self.uri.id,
                     "the URI is not this founder's",
                 )?;
                 (next.policy, next.authority_key, next.epoch) = (policy.clone(), *authority_key, 1);
-                next.creator = member.map(|member| (member.address.clone(), member.pin));
+
                 next.manager =
                     if let Actor::Manager(key) = proposal.actor { Some(key) } else { None };
                 member.and_then(|member| seated(member.pin, Rights::ADMIN))
@@ -263,29 +289,38 @@ impl Ledger {
                 self.check_vacancy(seats, candidate, false)?;
                 seated(candidate.pin, candidate.rights)
             }
-            Change::Remove(address) => {
+            Change::Remove(_) => {
                 require(
                     is_manager || own_seat.is_some_and(|seat| seat.rights.remove),
                     "this role may not remove members",
                 )?;
-                require(!is_creator(address, &target()?), "the creator cannot be removed")?;
+
                 Some(Seat { left: Some(number), ..target()? })
             }
             Change::Leave => Some(Seat {
                 left: Some(number),
                 ..own_seat.cloned().ok_or(Breach::NotAllowed("only a member can leave"))?
             }),
-            Change::SetRights(address, rights) => {
-                let by_creator = member
-                    .zip(own_seat)
-                    .is_some_and(|(member, seat)| is_creator(&member.address, seat));
-                require(is_manager || by_creator, "only the creator sets roles")?;
+            Change::SetRights(_, rights) => {
+                let by_admin = own_seat.is_some_and(|seat| seat.rights.is_admin());
+                require(is_manager || by_admin, "only an admin sets roles")?;
                 require(
                     self.policy.profile == Profile::Identity,
                     "roles need the identity profile",
                 )?;
-                require(!is_creator(address, &target()?), "the creator's role is fixed")?;
+
                 Some(Seat { rights: *rights, ..target()? })
+            }
+            Change::Vacate(_) => {
+                require(is_authority, "only the authority vacates a seat")?;
+                Some(Seat { left: Some(number), vacated: true, ..target()? })
+            }
+            Change::Promote(address) => {
+                require(
+                    is_authority && self.successor(seats) == Some(address),
+                    "only the longest-standing member succeeds the last admin",
+                )?;
+                Some(Seat { rights: Rights::ADMIN, ..target()? })
             }
             Change::Rekey => {
                 require(is_manager || own_seat.is_some(), "only a member can start an epoch")

@@ -33,7 +33,7 @@ pub struct Rights {
     pub send: bool,
     /// Invite others, with no more rights than their own.
     pub invite: bool,
-    /// Remove anyone but the creator.
+    /// Remove any member.
     pub remove: bool,
 }
 
@@ -42,8 +42,13 @@ impl Rights {
     pub const READER: Self = Self { send: false, invite: false, remove: false };
     /// Reads and writes.
     pub const MEMBER: Self = Self { send: true, ..Self::READER };
-    /// Also invites and removes.
+    /// Also invites and removes. Whoever may do both is an admin, and sets roles.
     pub const ADMIN: Self = Self { send: true, invite: true, remove: true };
+
+    /// Whether these are an admin's rights.
+    pub fn is_admin(self) -> bool {
+        self.invite && self.remove
+    }
 
     fn bits(self) -> u64 {
         u64::from(self.send) | u64::from(self.invite) << 1 | u64::from(self.remove) << 2
@@ -98,10 +103,14 @@ pub enum Change {
     Add(Candidate),
     Remove(Address),
     Leave,
-    /// By the creator or the manager.
+    /// By an admin or the manager.
     SetRights(Address, Rights),
     /// A new epoch, after a member has revoked a device that knew the secret.
     Rekey,
+    /// By the authority, for an account that has been deleted or reset.
+    Vacate(Address),
+    /// By the authority, when no admin is left: the longest-standing member becomes one.
+    Promote(Address),
 }
 
 /// A change, signed by whoever makes it, for exactly one place in the chain.
@@ -143,6 +152,7 @@ pub fn conversation_id(founder: &Actor, nonce: Bytes<16>) -> ConversationId {
             Transcript::new("founder").field(&member.address).field(member.pin)
         }
         Actor::Manager(key) => Transcript::new("manager").field(key),
+        Actor::Authority => Transcript::new("authority"),
     };
     Transcript::new("conversation-id").field(founder).field(nonce).digest().prefix().into()
 }
@@ -208,6 +218,8 @@ impl Change {
                 Transcript::new("set-rights").field(address).number(rights.bits())
             }
             Self::Rekey => Transcript::new("rekey"),
+            Self::Vacate(address) => Transcript::new("vacate").field(address),
+            Self::Promote(address) => Transcript::new("promote").field(address),
         }
     }
 }
