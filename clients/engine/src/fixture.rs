@@ -70,7 +70,13 @@ impl Fixture {
         let address = address(name);
         let relay = Endpoints { domain: address.domain(), http: String::new(), ws: String::new() };
         let register = |tx: &Tx<'_>| {
-            begin_registration(tx, &NewHome { address, relay, has_login: false }, false, None)?;
+            begin_registration(
+                tx,
+                &NewHome { address, relay, has_login: false },
+                false,
+                None,
+                None,
+            )?;
             finish_registration(tx)?;
             load_me(tx)
         };

@@ -17,11 +17,12 @@ use restante_engine::{
     contacts,
     jobs::Job,
 };
-use restante_protocol::{Address, Clock, DeviceId, MessageId, discovery::RelayMap};
+use restante_protocol::{Address, Clock, DeviceId, Domain, MessageId, discovery::RelayMap};
 use tokio::sync::{Notify, OwnedMutexGuard};
 
 use crate::{
     Chat, Error, ErrorCode, IdentityChange, ManagerKey, NetworkOptions, Result, StoreKey,
+    contacts::changes::LogsRead,
     net::{Net, Relay, RequestAuth, Signer},
     platform::{Native, Platform, Reach, SystemClock},
     store::Store,
@@ -123,6 +124,7 @@ pub(crate) struct Core {
     pub(crate) told_crowded: AtomicBool,
     /// Asks a connection for a full drain.
     pub(crate) drain_wanted: Notify,
+    pub(crate) logs_read: LogsRead,
     turns: Mutex<BTreeMap<Turn, Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -131,6 +133,7 @@ pub(crate) struct Core {
 pub(crate) enum Turn {
     Job(Job),
     Drain,
+    Changes(Domain),
     MailboxTokens,
     Archive,
 }
@@ -154,7 +157,8 @@ impl Client {
 
     pub(crate) fn assemble(options: Options, store: Store, net: Net, me: Me) -> Self {
         net.home.get_or_init(|| me.relay.domain.clone());
-        let (live, drained, has_seen_mark, told_crowded, drain_wanted, turns) = Default::default();
+        let (live, drained, has_seen_mark, told_crowded, drain_wanted, logs_read, turns) =
+            Default::default();
         Self(Arc::new(Core {
             platform: Arc::clone(&net.platform),
             home: Relay::new(me.relay.clone(), Reach::Anywhere),
@@ -168,6 +172,7 @@ impl Client {
             has_seen_mark,
             told_crowded,
             drain_wanted,
+            logs_read,
             turns,
         }))
     }

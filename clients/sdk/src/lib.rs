@@ -78,8 +78,9 @@ pub use restante_engine::{
     history::ChatSummary,
     ingest::verify_ack,
     model::{
-        Chat, Draft, Event, FileInfo, GroupPreferences, GroupStanding, IdentityChange, ManagerKey,
-        Message, MessageRef, Query, ReadReceiptPolicy, Route, Standing, State, Status,
+        AccountState, Chat, Draft, Event, FileInfo, GroupPreferences, GroupStanding,
+        IdentityChange, ManagerKey, Message, MessageRef, Query, ReadReceiptPolicy, Route, Standing,
+        State, Status,
     },
 };
 // Outside the compatibility promise: for tests and `restante-lab`.

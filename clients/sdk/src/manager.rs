@@ -15,7 +15,7 @@ use restante_protocol::{
     Address, Bytes, Clock, Code, ConversationUri, Problem, Transcript,
     api::{
         Call,
-        account::{AccountAction, ManageAccount},
+        account::{AccountAction, LoginApproval, ManageAccount},
         conversation::{Revise, SyncConversation},
         lookup::{Claim, Lookup},
     },
@@ -182,6 +182,19 @@ impl Manager {
     pub async fn suspend_account(&self, address: &Address, suspended: bool) -> Result<()> {
         let action = if suspended { AccountAction::Suspend } else { AccountAction::Resume };
         self.signed(&ManageAccount { address: address.clone(), action }).await.map(drop)
+    }
+
+    /// Vouches that the user has just proved who they are, for an issuer whose tokens do not say when that was.
+    /// Give it to their new device alone, as [`crate::Registration::approval`]. It works once, within five minutes.
+    pub fn approve_login(&self, address: &Address) -> String {
+        LoginApproval::sign(&self.address, &self.key, address, self.net.now()).expose().to_owned()
+    }
+
+    /// Lets anyone who may register take the name of a deleted account.
+    pub async fn free_name(&self, address: &Address) -> Result<()> {
+        let call = ManageAccount { address: address.clone(), action: AccountAction::FreeName };
+        while !self.signed(&call).await?.finished {}
+        Ok(())
     }
 
     /// Removes everything that the relay holds under an account.

@@ -24,6 +24,8 @@ impl Core {
     }
 
     async fn post_packets(&self, address: &Address) -> JobResult {
+        let domain = address.domain();
+        self.follow_changes(&domain).await?;
         self.prepare_contact(address).await?;
         let mut progress = PostProgress::default();
         while let Some(round) =
@@ -39,6 +41,8 @@ impl Core {
                 self.prepare_contact(address).await?;
             } else if !outcome.more {
                 return Ok(None);
+            } else if self.follow_changes(&domain).await? {
+                self.prepare_contact(address).await?;
             }
         }
         Ok(progress.setback())

@@ -192,7 +192,11 @@ impl Core {
     }
 
     async fn drain_unless_live(&self) -> Result<()> {
-        if self.is_live() { Ok(()) } else { self.drain_pages().await.map(drop) }
+        if self.is_live() {
+            return Ok(());
+        }
+        self.logs_read.forget();
+        self.drain_pages().await.map(drop)
     }
 
     /// Runs the jobs that stand between one message and its tick 1. An upload is not waiting, so it

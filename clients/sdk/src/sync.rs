@@ -10,6 +10,7 @@ use restante_engine::{
 use restante_protocol::{
     Code, QueueId,
     api::{
+        changes::ReadChanges,
         mailbox::{DrainMailboxes, MailboxProbe, MailboxRelease, ReleaseMailboxes},
         queue::{DrainInbox, InboxPage, Mark, ReleaseInbox},
     },
@@ -93,6 +94,7 @@ impl Core {
     }
 
     async fn drain_and(&self, role: impl Fn(&Job) -> Role) -> Result<()> {
+        self.logs_read.forget();
         let mut outcome = Ok(());
         for _ in 0..ROUNDS {
             let drained = self.drain_pages().await?;
@@ -152,7 +154,10 @@ impl Core {
     }
 
     /// A page of the inbox, and whether it shows that this store is an old copy.
-    pub(crate) async fn inbox_page(&self) -> Result<(InboxPage, bool)> {
+    pub(crate) async fn inbox_page(
+        &self,
+        changes: Option<ReadChanges>,
+    ) -> Result<(InboxPage, bool)> {
         let mut is_old = false;
         let mut may_repeat = true;
         loop {
@@ -167,7 +172,7 @@ impl Core {
             let mark =
                 needs_mark.then(|| self.store.write_unsynced(account::new_mark).ok()).flatten();
             let (call, asked) = (
-                DrainInbox { list, mark, crowded, ..DrainInbox::default() },
+                DrainInbox { list, mark, crowded, changes, ..DrainInbox::default() },
                 self.platform.elapsed(),
             );
             let page = match self.signed(&call).await {
@@ -194,7 +199,8 @@ impl Core {
     async fn drain_inbox(&self, mut rolled_back: bool) -> Result<Drained> {
         let inbox = QueueId::inbox(&self.me.address, self.me.device);
         loop {
-            let (mut page, is_old) = self.inbox_page().await?;
+            let asked = self.changes_for_drain()?;
+            let (mut page, is_old) = self.inbox_page(asked.map(|(call, _)| call)).await?;
             if is_old | std::mem::take(&mut rolled_back) {
                 // So that a block holds for the mail that waits.
                 self.run_first(&Job::RenewOldCopy).await?;
@@ -218,8 +224,15 @@ impl Core {
                 }
                 continue;
             }
+            let changes = page.changes.take();
             if self.store.read(|tx| ingest::has_account_news(tx, &page))? {
                 self.store.write(|tx| ingest::take_account_news(tx, page))?;
+            }
+            // After the mail, some of which may be from before a change. If this fails, the next send reads the log.
+            if let Some((asked, changes)) = asked.zip(changes)
+                && let Err(error) = self.take_changes(&self.home, asked, &changes).await
+            {
+                tracing::warn!("the change log is left for later: {error}");
             }
             return Ok(Drained::Fully);
         }

@@ -43,8 +43,8 @@ pub use names::set_relay_has_login;
 pub(crate) use names::{ambiguous, parse_name, relay_has_login};
 pub use prekeys::next_prekey_upload;
 pub(crate) use prekeys::{
-    Envelopes, Prekeys, create_prekeys, distrust_prekeys, load_olm, note_prekeys_published,
-    prekeys_due, replace_prekeys,
+    Envelopes, PREKEYS_GOOD_FOR, Prekeys, SIGNED_PREKEY_LIFE, create_prekeys, distrust_prekeys,
+    load_olm, note_prekeys_published, prekeys_due, replace_prekeys,
 };
 pub use settings::Settings;
 pub(crate) use tokens::{OwnTokens, compare_tokens, rotate_tokens, tokens_due};

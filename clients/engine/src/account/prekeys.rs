@@ -21,8 +21,10 @@ use crate::{
     tx::{Record, Tx, keys_are_damaged},
 };
 
-/// Olm keeps one previous last-resort key. It must outlast a sender's day-old copy and 30 days of mail.
-const SIGNED_PREKEY_LIFE: Duration = limits::days(32);
+/// Olm keeps one previous last-resort key, which must outlast 30 days of mail.
+pub(crate) const SIGNED_PREKEY_LIFE: Duration = limits::days(32);
+/// An envelope key is kept for two lives after it is replaced. So it can be written to for this long after it was last current.
+pub(crate) const PREKEYS_GOOD_FOR: Duration = limits::days(2 * 32 - 30);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Olm(pub(crate) OlmAccount);
@@ -51,7 +53,7 @@ pub(crate) struct Prekeys {
     pub(crate) serial: u32,
     pub(crate) signed: Option<SignedPrekeys>,
     pub(crate) rotated: Time,
-    upload: Option<PublishPrekeys>,
+    pub(crate) upload: Option<PublishPrekeys>,
 }
 
 impl Record for Prekeys {

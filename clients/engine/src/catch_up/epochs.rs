@@ -88,7 +88,7 @@ fn requeue(tx: &Tx<'_>, peer: &mut Peer, before: Link) -> Result<()> {
         match &packet.payload {
             // The greeting takes the place of these.
             Payload::Hello {} | Payload::Summary(_) | Payload::Offer { .. } | Payload::Void => {}
-            Payload::Grant(_) | Payload::Call(_) if !packet.pending => {}
+            Payload::Grant(_) | Payload::Prekeys { .. } | Payload::Call(_) if !packet.pending => {}
             Payload::Copies(_) => copies.extend(packet.copies),
             Payload::Letter(letter) if !packet.pending && !is_queued => {
                 let (with, from) = (peer.address.clone(), me.clone());

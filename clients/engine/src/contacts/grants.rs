@@ -10,7 +10,7 @@ use restante_protocol::{
 
 use super::{mailboxes::Mailbox, resync::tend_links_of, sharing::share_contact};
 use crate::{
-    account::{OwnTokens, RecordState, load_keyring, load_me},
+    account::{OwnTokens, Prekeys, RecordState, load_keyring, load_me},
     error::Result,
     identity::{Contact, Peer, load_contact, load_peers, own_identity},
     link::{Packet, address_packet, has_pending_packets, link_work_due, owe_work, retry_now},
@@ -40,23 +40,18 @@ pub fn preparation(tx: &Tx<'_>, address: &Address) -> Result<Preparation> {
     let is_own = *address == load_me(tx)?.address;
     let routes = grant && contact.is_trusted_with_routes() && !(is_own && peers.is_empty());
     let has_mail = routes || contact.broken || has_pending_packets(tx, address)?;
-    // The account's own list comes with every drain, but not its devices' prekeys.
-    let stale = if is_own {
-        tx.now.since(contact.checked) >= limits::GRACE
-    } else {
-        contact.needs_check(tx.now)
-    };
-    let lookup =
-        has_mail && contact.changed.is_none() && (stale || peers.iter().any(Peer::lacks_keys));
+    let is_stale = |peer: &Peer| peer.lacks_keys() || peer.prekeys_until <= tx.now;
+    let lookup = has_mail
+        && contact.changed.is_none()
+        && (contact.needs_check() || peers.iter().any(is_stale));
     let links =
         contact.changed.is_none() && link_work_due(tx, address)?.is_some_and(|due| due <= tx.now);
     Ok(Preparation { lookup, grant, links })
 }
 
-/// Whether they are to have a mailbox and a link: not someone whom their relay does not know.
+/// Whether they are to have a mailbox and a link.
 fn wants_routes(tx: &Tx<'_>, contact: &Contact) -> Result<bool> {
-    let is_unknown = contact.checked == Time::default() && contact.due.is_none();
-    Ok(contact.is_trusted_with_routes() && !is_unknown && !contact.other_devices(tx)?.is_empty())
+    Ok(contact.is_trusted_with_routes() && !contact.other_devices(tx)?.is_empty())
 }
 
 pub fn link_update(tx: &Tx<'_>, contact: &Contact) -> Result<Option<LinkUpdate>> {
@@ -104,6 +99,11 @@ pub fn grant_routes(tx: &Tx<'_>, address: &Address) -> Result<bool> {
     }
     let devices = contact.other_devices(tx)?;
     if contact.is_trusted_with_routes() && !devices.is_empty() {
+        let Prekeys { signed, rotated, .. } = tx.single()?;
+        if let Some(keys) = signed.filter(|_| std::mem::take(&mut contact.lacks_prekeys)) {
+            let packet = Packet::single(Payload::Prekeys { keys, made: rotated });
+            devices.iter().try_for_each(|device| address_packet(tx, address, *device, &packet))?;
+        }
         let mailbox = contact.mailbox.map(|queue| tx.get::<Mailbox>(queue)).transpose()?.flatten();
         let grant = Grant {
             tokens: tx.single::<OwnTokens>()?.current,

@@ -1,29 +1,29 @@
-//! Learning a contact's keys: pinning, newer device lists, and what a lookup finds.
+//! Learning a contact's keys: pinning, newer device lists, and changes of identity.
 
 use std::collections::HashSet;
 
-use restante_protocol::{Address, DeviceId, Time, capability::LinkToken, identity::Identity};
+use restante_protocol::{Address, DeviceId, Time, identity::Identity};
 
 use super::{
-    own::own_list_changed,
-    standing::{adopt_new_keys, record_decision},
+    mailboxes::close_mailboxes_for, own::own_list_changed, standing::record_decision,
+    trust::adopt_new_keys,
 };
 use crate::{
-    account::{Keyring, load_me, load_olm},
+    account::{Keyring, load_me},
     catch_up::send_unconfirmed,
     error::Result,
+    groups::reshare_sender_keys,
     history::{
         abandon_outbox, confirm_stored, load_uploads, next_in_chat, queued_messages, save_message,
     },
     identity::{
-        Contact, VerifiedEntry, VerifiedIdentity, load_contact, load_peer, load_peers,
-        report_identity_change,
+        Contact, VerifiedIdentity, load_contact, load_peer, report_account, report_identity_change,
     },
     link::{
         add_packet, append_packet, ask_contacts, ask_devices, delete_packets, forget_device,
         owe_work, pending_packets,
     },
-    model::{Chat, IdentityChange, Standing},
+    model::{AccountState, Chat, IdentityChange, Standing},
     tx::Tx,
     wire::Payload,
 };
@@ -36,7 +36,10 @@ pub(crate) fn adopt_identity(
     identity: VerifiedIdentity,
 ) -> Result<()> {
     let identity = identity.into_inner();
-    if *contact.pin.get_or_insert(identity.recovery_key) != identity.recovery_key {
+    if *contact.pin.get_or_insert(identity.recovery_key) == identity.recovery_key {
+        contact.from_group = false;
+    }
+    if !contact.pins(&identity) {
         return note_new_identity(tx, contact, identity);
     }
     let Some(old) = contact.identity.take_if(|old| old.list < identity.list) else {
@@ -60,6 +63,7 @@ pub(crate) fn adopt_identity(
     contact.granted = None;
     contact.touch();
     if !removed.is_empty() {
+        reshare_sender_keys(tx, &identity.recovery_key)?;
         // The device that left knew this mailbox, and may have claimed any serial.
         contact.renew_mailbox();
         contact.tokens.iter_mut().for_each(|tokens| tokens.serial = 0);
@@ -111,68 +115,15 @@ fn welcome_device(
     tx.put(&peer)
 }
 
-/// Stores what a lookup found, and starts the sessions that it claimed keys for.
-pub fn adopt_found(tx: &Tx<'_>, found: &VerifiedEntry, start_sessions: bool) -> Result<()> {
-    let mut contact = load_contact(tx, &found.identity.address)?;
-    adopt_identity(tx, &mut contact, found.verified_identity())?;
-    contact.checked = tx.now;
-    tx.put(&contact)?;
-    let Some(identity) = contact.identity.as_ref().filter(|_| contact.changed.is_none()) else {
-        return Ok(());
-    };
-
-    for mut peer in load_peers(tx, &contact)? {
-        let keys = found.devices.iter().find(|keys| keys.device == peer.device);
-        peer.keys_refused = true;
-        if let Some((keys, device)) = keys.zip(identity.device(peer.device))
-            && keys.prekeys.verify(&device.signing_key).is_ok()
-            && (peer.channel.can_send()
-                || !start_sessions
-                || peer
-                    .channel
-                    .start(&load_olm(tx)?.0, device, &keys.prekeys, keys.one_time_key.as_ref())
-                    .is_ok())
-        {
-            (peer.prekeys, peer.keys_refused) = (Some(keys.prekeys.clone()), false);
-        } else if peer.lacks_keys() {
-            tracing::warn!(
-                "device {} of {} has no valid keys, and gets no mail for now",
-                peer.device,
-                peer.address
-            );
-        }
-        tx.put(&peer)?;
-    }
-    Ok(())
-}
-
-/// What to ask a contact's relay.
-pub struct LookupPlan {
-    pub link: Option<LinkToken>,
-    /// Set if one-time keys are to be claimed: the devices that need none.
-    pub claim_all_but: Option<Vec<DeviceId>>,
-}
-
-/// A plain check names no device, so it does not show what the caller knows already.
-pub fn plan_lookup(tx: &Tx<'_>, address: &Address, start_sessions: bool) -> Result<LookupPlan> {
-    let (contact, me) = (load_contact(tx, address)?, load_me(tx)?);
-    let (ready, lacking): (Vec<_>, Vec<_>) =
-        load_peers(tx, &contact)?.into_iter().partition(|peer| peer.channel.can_send());
-    let claims = start_sessions
-        && contact.changed.is_none()
-        && (contact.identity.is_none() || !lacking.is_empty());
-    let own = (*address == me.address).then_some(me.device);
-    let known = ready.iter().map(|peer| peer.device).chain(own);
-    Ok(LookupPlan { link: contact.link, claim_all_but: claims.then(|| known.collect()) })
-}
-
 /// Takes an identity that the contact's relay vouches for, under another key than the pinned one.
 fn note_new_identity(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> Result<()> {
     let key = identity.recovery_key;
     let is_blocked = contact.standing == Standing::Blocked;
+    report_account(tx, contact, AccountState::Active)?;
     if !is_blocked && contact.changed.as_ref().is_none_or(|known| known.recovery_key != key) {
         report_identity_change(tx, contact, key)?;
     }
+    contact.pin.iter().try_for_each(|pin| reshare_sender_keys(tx, pin))?;
     // A key that was replaced may be in a thief's hands, so it never comes back unasked.
     if tx.config.on_identity_change == IdentityChange::Notify
         && !is_blocked
@@ -182,6 +133,8 @@ fn note_new_identity(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> 
         return trust_at_once(tx, contact, identity);
     }
     contact.changed = Some(identity);
+    // The devices of the old keys hold these.
+    close_mailboxes_for(tx, contact)?;
     abandon_outbox(tx, &contact.address, "identity_changed")
 }
 

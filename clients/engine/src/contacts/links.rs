@@ -14,7 +14,10 @@ use restante_protocol::{
     conversation::{Candidate, Rights},
 };
 
-use super::{keys::adopt_found, standing::set_standing};
+use super::{
+    lookup::{LookupPlan, adopt_found},
+    standing::set_standing,
+};
 use crate::{
     error::{Error, ErrorCode, Result},
     groups::{Group, seal_title, sign_invitation},
@@ -154,16 +157,26 @@ pub fn link_scope(link: &ContactLink, found: &VerifiedEntry) -> Result<LinkScope
 }
 
 /// Accepts a link's owner. Returns whether they have other keys than were pinned.
-pub fn accept_link(tx: &Tx<'_>, link: &ContactLink, found: &VerifiedEntry) -> Result<bool> {
+pub fn accept_link(
+    tx: &Tx<'_>,
+    link: &ContactLink,
+    found: &VerifiedEntry,
+    plan: &LookupPlan,
+) -> Result<bool> {
     if !link_scope(link, found)?.message {
         let message = "this link allows invitations, but no messages";
         return Err(Error::refused(ErrorCode::InvalidLink, message));
     }
-    adopt_found(tx, found, false)?;
+    let was_reachable = load_contact(tx, &link.address)?.is_reachable();
+    adopt_found(tx, found, plan)?;
     let mut contact = load_contact(tx, &link.address)?;
     contact.check_not_blocked()?;
     // One who has granted a token has also granted a link that lasts, unless it has died since.
-    if contact.tokens.is_none() || contact.changed.is_some() || contact.dropped_since.is_some() {
+    if contact.tokens.as_ref().is_none_or(|tokens| tokens.expires <= tx.now)
+        || !was_reachable
+        || contact.changed.is_some()
+        || contact.dropped_since.is_some()
+    {
         contact.link = Some(link.token.clone());
     }
     set_standing(tx, &mut contact, Standing::Accepted)?;
@@ -182,7 +195,8 @@ pub fn invitation_by_link(
             format!("the link of {} does not allow an invitation to this group", link.address);
         return Err(Error::refused(ErrorCode::InvitationRefused, message));
     }
-    if load_contact(tx, &link.address)?.pin.is_some_and(|pin| pin != link.pin) {
+    let known = load_contact(tx, &link.address)?;
+    if !known.from_group && known.pin.is_some_and(|pin| pin != link.pin) {
         return Err(Error::identity_changed(&link.address));
     }
     let invitee = Candidate { address: link.address.clone(), pin: link.pin, rights };

@@ -1,35 +1,38 @@
 //! The people that this account knows: their keys, the routes to and from them, and the user's
 //! decisions about them.
 
+mod following;
 mod grants;
 mod keys;
 mod links;
+mod lookup;
 mod mailboxes;
 mod own;
 mod resync;
 mod sharing;
 mod standing;
+mod trust;
 
-use restante_crypto::safety::safety_number;
 use restante_protocol::{Address, Time};
 use serde::Serialize;
 
 use crate::{
     account::{ambiguous, load_me, parse_name, relay_has_login},
-    error::{Error, ErrorCode, Result},
-    identity::{Contact, load_contact, load_peers, own_identity},
+    error::Result,
+    identity::{Contact, load_peers},
     link::planned_route,
-    model::{Route, Standing},
+    model::{AccountState, Route, Standing},
     tx::Tx,
 };
 
+pub use following::{Followed, has_no_changes, next_changes, take_changes};
 pub(crate) use grants::adopt_grant;
 pub use grants::{
     LinkUpdate, Preparation, grant_routes, link_update, mailbox_due, note_link_updated, preparation,
 };
 pub(crate) use keys::adopt_identity;
-pub use keys::{LookupPlan, adopt_found, plan_lookup};
 pub use links::{ContactLink, LinkOptions, accept_link, invitation_by_link, link_scope, new_link};
+pub use lookup::{LookupPlan, adopt_found, adopt_unknown, ends_contact, lookup_due, plan_lookup};
 pub use mailboxes::{
     DeadSeed, begin_mailbox, forget_dead_seed, mailboxes_to_close, note_mailbox_closed,
     note_mailbox_taken, note_token_refused, open_mailbox,
@@ -41,7 +44,8 @@ pub use own::{
 pub use resync::tend_links;
 pub(crate) use sharing::{mailboxes_of, merge_contact};
 pub(crate) use standing::set_standing;
-pub use standing::{accept_contact, allow_identified, block_contact, read_chat, trust_contact};
+pub use standing::{accept_contact, allow_identified, block_contact, read_chat};
+pub use trust::{key_to_trust, show_safety_number, trust_contact};
 
 /// Someone this account knows of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -59,6 +63,8 @@ pub struct ContactInfo {
     pub devices_without_keys: usize,
     /// Whether they have new keys that wait to be trusted.
     pub identity_changed: bool,
+    /// Whether their account is in use.
+    pub account: AccountState,
     // Outside the compatibility promise: when this device replaces its mailbox for them.
     #[doc(hidden)]
     #[serde(skip)]
@@ -77,21 +83,12 @@ pub fn list_contacts(tx: &Tx<'_>) -> Result<Vec<ContactInfo>> {
             standing: contact.standing,
             devices: contact.identity.map_or(0, |identity| identity.devices.len()),
             identity_changed: contact.changed.is_some(),
+            account: contact.account,
             mailbox_renewal: contact.mailbox.map(|_| contact.mailbox_due.max(tx.now)),
             address: contact.address,
         })
     };
     tx.all::<Contact>()?.into_iter().filter(|contact| contact.address != me).map(info).collect()
-}
-
-/// After a change of identity it is the new one's.
-pub fn safety_number_with(tx: &Tx<'_>, address: &Address) -> Result<String> {
-    let (contact, own) = (load_contact(tx, address)?, own_identity(tx)?);
-    let theirs = contact.changed.map(|identity| identity.recovery_key).or(contact.pin);
-    let theirs = theirs.ok_or_else(|| {
-        Error::invalid(ErrorCode::UnknownContact, format!("{address} is not known here"))
-    })?;
-    Ok(safety_number((&own.address, &own.recovery_key), (address, &theirs)))
 }
 
 /// The person that `text` names, seen from this account's relay.

@@ -104,6 +104,12 @@ pub fn finish_prekey_upload(
 ) -> Result<()> {
     if upload.signed.is_some() {
         own_keys_changed(tx, false)?;
+        if answer.is_ok() {
+            amend_contacts(tx, |contact| {
+                contact.lacks_prekeys = true;
+                contact.touch();
+            })?;
+        }
     }
     note_prekeys_published(tx, answer)
 }

@@ -2,10 +2,7 @@
 
 use restante_protocol::{DeviceId, Time, capability::SendAddress, cbor, identity::Identity};
 
-use super::{
-    keys::adopt_identity,
-    standing::{apply_standing, replace_identity},
-};
+use super::{keys::adopt_identity, standing::apply_standing, trust::replace_identity};
 use crate::{
     account::{load_keyring, load_me},
     deferred::wake_mail_of,
@@ -72,6 +69,9 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
         return Ok(());
     }
     let mut contact = load_contact(tx, &basics.address)?;
+    if contact.from_group && basics.pin.is_some() {
+        (contact.pin, contact.from_group, contact.seen_in_group) = (None, false, None);
+    }
     let wins = (basics.decisions, basics.standing) > (contact.decisions, contact.standing);
     if let Some(identity) =
         identity.and_then(|identity| VerifiedIdentity::check(identity, &contact.address))
@@ -81,11 +81,11 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
             .iter()
             .flat_map(Identity::device_ids)
             .any(|device| identity.device(device).is_none());
-        if contact.pin == Some(identity.recovery_key) && drops_a_device {
+        if contact.pins(&identity) && drops_a_device {
             // That device's earlier mail may still wait in another queue. The contact's own
             // announcement comes after it, and so does the lookup before the next send.
             contact.checked = Time::default();
-        } else if contact.pin.is_none_or(|pin| pin == identity.recovery_key) {
+        } else if contact.pin.is_none() || contact.pins(&identity) {
             adopt_identity(tx, &mut contact, identity)?;
         } else if wins {
             replace_identity(tx, &mut contact, identity.into_inner())?;

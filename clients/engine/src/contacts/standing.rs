@@ -1,20 +1,18 @@
-//! The user's decisions about people: accept, block, trust.
+//! The user's decisions about people: accept and block.
 
-use restante_protocol::{Address, Time, identity::Identity};
+use restante_protocol::Address;
 
 use super::{mailboxes::close_mailboxes_for, sharing::share_contact};
 use crate::{
     account::{RecordState, load_me, rotate_tokens},
     deferred::wake_mail_of,
     error::{Error, ErrorCode, Result},
-    history::{abandon_outbox, begin_era, mark_chat_read},
+    history::{abandon_outbox, mark_chat_read},
     identity::{Contact, end_request, load_contact},
-    link::{ask_devices, forget_device, retry_now},
+    link::{ask_devices, retry_now},
     model::{Chat, Message, ReadReceiptPolicy, Standing},
     tx::Tx,
 };
-
-const FORMER_PINS: usize = 8;
 
 pub fn accept_contact(tx: &Tx<'_>, address: &Address) -> Result<()> {
     decide(tx, address, |contact| set_standing(tx, contact, Standing::Accepted))
@@ -26,14 +24,6 @@ pub fn block_contact(tx: &Tx<'_>, address: &Address) -> Result<()> {
         let held_tokens = contact.standing == Standing::Accepted && contact.engaged;
         set_standing(tx, contact, Standing::Blocked)?;
         if held_tokens { rotate_tokens(tx, false) } else { Ok(()) }
-    })
-}
-
-pub fn trust_contact(tx: &Tx<'_>, address: &Address) -> Result<()> {
-    decide(tx, address, |contact| {
-        let Some(identity) = contact.changed.clone() else { return Ok(()) };
-        replace_identity(tx, contact, identity)?;
-        record_decision(tx, contact)
     })
 }
 
@@ -56,7 +46,7 @@ pub fn read_chat(tx: &Tx<'_>, chat: &Chat, policy: &ReadReceiptPolicy) -> Result
     Ok(shown)
 }
 
-fn decide(
+pub(crate) fn decide(
     tx: &Tx<'_>,
     address: &Address,
     change: impl FnOnce(&mut Contact) -> Result<()>,
@@ -106,61 +96,5 @@ pub(crate) fn record_decision(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> 
         share_contact(tx, contact)
     } else {
         Ok(())
-    }
-}
-
-/// Starts afresh with a new identity under the same address. The history stays.
-pub(crate) fn replace_identity(
-    tx: &Tx<'_>,
-    contact: &mut Contact,
-    identity: Identity,
-) -> Result<()> {
-    abandon_outbox(tx, &contact.address, "identity_changed")?;
-    adopt_new_keys(tx, contact, identity)
-}
-
-pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> Result<()> {
-    for device in contact.other_devices(tx)? {
-        forget_device(tx, &contact.address, device)?;
-    }
-    close_mailboxes_for(tx, contact)?;
-    *contact = Contact {
-        pin: Some(identity.recovery_key),
-        identity: Some(identity),
-        standing: contact.standing,
-        unblocked: contact.unblocked,
-        decisions: contact.decisions,
-        engaged: contact.engaged,
-        broken: contact.broken,
-        link: contact.link.take(),
-        former_pins: contact
-            .pin
-            .into_iter()
-            .chain(contact.former_pins.iter().copied())
-            .take(FORMER_PINS)
-            .collect(),
-        due: Some(Time::default()),
-        ..Contact::new(contact.address.clone())
-    };
-    begin_era(tx, &Chat::Direct(contact.address.clone()))?;
-    wake_mail_of(tx, &contact.address)
-}
-
-#[cfg(test)]
-mod tests {
-    use restante_protocol::Bytes;
-
-    use super::*;
-    use crate::{fixture::Fixture, identity::own_identity};
-
-    #[test]
-    fn a_contacts_last_eight_former_keys_are_known() {
-        let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob").with(own_identity));
-        let mut contact = alice.with(|tx| load_contact(tx, &bob.address));
-        for change in 0..=9 {
-            let identity = Identity { recovery_key: Bytes([change; 32]), ..bob.clone() };
-            alice.with(|tx| adopt_new_keys(tx, &mut contact, identity));
-            assert_eq!(contact.former_pins.contains(&Bytes([0; 32])), (1..=8).contains(&change));
-        }
     }
 }

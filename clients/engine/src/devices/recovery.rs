@@ -26,8 +26,10 @@ pub fn begin_recovery(
     old: Recoverable,
 ) -> Result<SetDevices> {
     let key = public_key(&recovery.signing_key());
-    let former =
-        VerifiedIdentity::check(old.identity, &home.address).filter(|it| it.recovery_key == key);
+    let former = old
+        .identity
+        .and_then(|it| VerifiedIdentity::check(it, &home.address))
+        .filter(|it| it.recovery_key == key);
     let former = former.ok_or_else(|| {
         Error::refused(ErrorCode::BadAnswer, "the relay's device list is not signed by this phrase")
     })?;

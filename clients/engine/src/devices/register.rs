@@ -12,18 +12,28 @@ use crate::{
     tx::Tx,
 };
 
+/// A device derives a secret for every generation up to its own, so a relay may not name just any.
+const GENERATIONS: u64 = 10_000;
+
 /// The call that creates the account, and the entropy of its phrase. One that was cut short is
 /// taken up again with the same keys.
+/// `after` is the last generation that the relay has seen of this secret, once it has said so.
 pub fn begin_registration(
     tx: &Tx<'_>,
     home: &NewHome,
     invite_only: bool,
     supplied: Option<&Secret>,
+    after: Option<u64>,
 ) -> Result<(Box<Register>, Secret)> {
+    let generation =
+        u32::try_from(after.unwrap_or(0)).ok().filter(|last| u64::from(*last) < GENERATIONS);
+    let generation = 1 + generation
+        .ok_or_else(|| Error::bad_answer("the relay names an impossible generation"))?;
     match tx.get("")? {
         Some(Setup::Registering { call, entropy })
             if (&call.identity.address, call.invite_only) == (&home.address, invite_only)
-                && supplied.is_none_or(|secret| *secret == entropy) =>
+                && supplied.is_none_or(|secret| *secret == entropy)
+                && (after.is_none() || call.identity.list.generation == generation) =>
         {
             tx.put(&Me { relay: home.relay.clone(), ..load_me(tx)? })?;
             return Ok((call, entropy));
@@ -39,7 +49,7 @@ pub fn begin_registration(
     // Nothing was written to the account before its first device.
     tx.delete::<Joined>("")?;
     let recovery = RecoverySecret::new(&entropy, &home.address);
-    let identity = begin_generation(tx, &device, &recovery, 1, invite_only)?;
+    let identity = begin_generation(tx, &device, &recovery, generation, invite_only)?;
     let prekeys = device.prekeys;
     let call = Box::new(Register {
         identity,
@@ -48,6 +58,7 @@ pub fn begin_registration(
         code: None,
         token: None,
         reset: false,
+        approval: None,
     });
     tx.put(&Setup::Registering { call: call.clone(), entropy: entropy.clone() })?;
     Ok((call, entropy))

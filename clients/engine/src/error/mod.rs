@@ -58,7 +58,7 @@ impl Error {
 // Outside the compatibility promise: for the crate `restante`.
 #[doc(hidden)]
 impl Error {
-    fn new(kind: ErrorKind, code: ErrorCode, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(kind: ErrorKind, code: ErrorCode, message: impl fmt::Display) -> Self {
         Self { kind, code, message: message.to_string(), problem: None }
     }
 

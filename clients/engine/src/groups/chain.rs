@@ -3,6 +3,7 @@
 use restante_protocol::{
     Address, Bytes, ConversationUri,
     api::conversation::Synced,
+    changes,
     conversation::{Breach, Change, Checkpoint, Ledger, Revision, Seat, Seats},
 };
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     events::emit,
     history::load_chat,
-    identity::{note_reseated, own_identity},
+    identity::{note_seated, own_identity},
     model::{Chat, Event, GroupStanding},
     tx::{Record, Tx},
 };
@@ -96,10 +97,10 @@ impl Chain {
 
 /// One of the chain's seats again, so that a message or a receipt is checked without reading them all.
 #[derive(Serialize, Deserialize)]
-struct SeatRecord {
-    uri: ConversationUri,
-    member: Address,
-    seat: Seat,
+pub(crate) struct SeatRecord {
+    pub(crate) uri: ConversationUri,
+    pub(crate) member: Address,
+    pub(crate) seat: Seat,
 }
 
 impl Record for SeatRecord {
@@ -107,6 +108,11 @@ impl Record for SeatRecord {
 
     fn key(&self) -> Vec<u8> {
         seat_key(&self.uri, &self.member)
+    }
+
+    /// The tag by which the change log names a member.
+    fn scope(&self) -> Option<Vec<u8>> {
+        self.seat.left.is_none().then(|| changes::tag(&self.seat.pin).to_vec())
     }
 }
 
@@ -144,9 +150,6 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
     group.stale = false;
     let mut departed = Vec::new();
     for revision in synced.iter().flat_map(|synced| &synced.revisions) {
-        let subject = revision.proposal.subject();
-        let pin = |chain: &Chain| Some(chain.seats.get(subject?)?.pin);
-        let former = pin(&chain);
         match chain.extend(&mut group.ledger, revision) {
             Ok(false) => {}
             Ok(true) => {
@@ -159,6 +162,9 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
                         seat: seat.clone(),
                     })?;
                     departed.extend(seat.left.map(|_| member.clone()));
+                    if known > 0 && seat.joined == revision.proposal.number {
+                        note_seated(tx, member, seat.pin)?;
+                    }
                 }
                 if was_member && known > 0 {
                     emit(tx, &describe(uri, revision))?;
@@ -169,14 +175,13 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
                 return halt_group(tx, &mut group, breach).map(|()| group);
             }
         }
-        if let (Some(address), Some(former), Some(key)) = (subject, former, pin(&chain))
-            && former != key
-        {
-            note_reseated(tx, address, key, was_member && known > 0)?;
-        }
     }
     if group.ledger.number > known {
         tx.put(&chain)?;
+    }
+    // Of a chain that is new here, only the present counts.
+    for (member, seat) in chain.seats.iter().filter(|(_, seat)| known == 0 && seat.left.is_none()) {
+        note_seated(tx, member, seat.pin)?;
     }
     let departed: Vec<_> = departed.iter().filter_map(|it| chain.seats.get_key_value(it)).collect();
     note_departures(tx, uri, &departed)?;
@@ -263,7 +268,8 @@ fn describe(uri: &ConversationUri, revision: &Revision) -> Event {
         Change::Create { .. } | Change::Add(_) => ("joined", proposal.actor.address()),
         Change::Remove(_) => ("removed", proposal.actor.address()),
         Change::Leave => ("left", proposal.actor.address()),
-        Change::SetRights(..) => ("role", proposal.actor.address()),
+        Change::Vacate(_) => ("vacated", None),
+        Change::SetRights(..) | Change::Promote(_) => ("role", proposal.actor.address()),
         Change::Rekey => ("rekeyed", proposal.actor.address()),
     };
     Event::Group {

@@ -131,20 +131,3 @@ pub fn silent_members(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<Address>
     silent.truncate(limits::PAGE_MEMBERS);
     Ok(silent)
 }
-
-/// The authority says that these members' accounts are deleted, or have other keys than their seats.
-pub fn note_gone(
-    tx: &Tx<'_>,
-    uri: &ConversationUri,
-    asked: &[Address],
-    gone: &[Address],
-) -> Result<()> {
-    let seats = load_chain(tx, uri)?
-        .seats
-        .into_iter()
-        .filter(|(member, _)| asked.contains(member) && gone.contains(member));
-    let ended: Vec<_> = seats
-        .map(|(member, seat)| (member, Seat { left: seat.left.or(Some(u64::MAX)), ..seat }))
-        .collect();
-    note_departures(tx, uri, &Vec::from_iter(ended.iter().map(|(member, seat)| (member, seat))))
-}

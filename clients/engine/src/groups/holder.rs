@@ -6,7 +6,7 @@ use restante_crypto::group::{Parcel, ReaderKey};
 use restante_db::Rng;
 use restante_protocol::{
     Blob, Bytes, MessageId, Problem, Secret,
-    api::conversation::{MemberKeys, PostMessage, Synced},
+    api::conversation::{PostMessage, Synced},
     capability::ConversationSecret,
     cbor,
     conversation::{Ledger, Profile},
@@ -15,6 +15,7 @@ use restante_protocol::{
 use super::{Group, chain::Chain, keys::pack_parcels};
 use crate::{
     error::{Error, ErrorCode, Result},
+    identity::VerifiedMember,
     tx::Tx,
     wire::{Body, Content, INLINE_BYTES, Letter},
 };
@@ -67,12 +68,15 @@ pub fn holder_letter(tx: &Tx<'_>, text: &str) -> Result<Letter> {
 /// Encrypts `letter` under a key of its own. Returns the post, and the parcels to upload first.
 pub fn holder_post(
     (ledger, chain, synced): &(Ledger, Chain, Synced),
-    mut pages: Vec<Vec<MemberKeys>>,
+    pages: Vec<Vec<VerifiedMember>>,
     letter: &Letter,
     mut rng: Rng<'_>,
 ) -> Result<(PostMessage, Blob)> {
     let uri = &ledger.uri;
-    pages.iter_mut().for_each(|page| page.retain(|keys| chain.seats(keys)));
+    let seated = |page: Vec<VerifiedMember>| {
+        page.into_iter().map(VerifiedMember::into_inner).filter(|keys| chain.seats(keys)).collect()
+    };
+    let pages: Vec<_> = pages.into_iter().map(seated).collect();
     let (key, body) = ReaderKey::one_shot(&cbor::encode(letter), &mut rng)?;
     let parcel = Parcel::new(uri, key, None, chain.last);
     let (parcels, upload) = pack_parcels(uri, &pages, &parcel, rng, |_, _| true);

@@ -54,9 +54,12 @@ pub fn begin_joining(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
     tx.put(&group)
 }
 
-/// The authority will not seat this account, so the invitation is open again.
-pub fn note_join_refused(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
-    amend_group(tx, uri, |group| group.shared.standing = GroupStanding::Invited)
+/// The authority will not seat this account. The invitation is open again, unless it `is_dead`.
+pub fn note_join_refused(tx: &Tx<'_>, uri: &ConversationUri, is_dead: bool) -> Result<()> {
+    amend_group(tx, uri, |group| {
+        group.shared.standing = if is_dead { GroupStanding::Gone } else { GroupStanding::Invited };
+        group.invitation.take_if(|_| is_dead);
+    })
 }
 
 /// The title, for each device that has valid keys. It is padded, so that its length is hidden too.
@@ -96,7 +99,7 @@ pub(crate) fn receive_invitation(
         == (uri, &me.address, me.recovery_key);
     if !is_for_me
         || invitation.verify().is_err()
-        || inviter.pin.is_some_and(|pin| pin != invitation.inviter.pin)
+        || (!inviter.from_group && inviter.pin.is_some_and(|pin| pin != invitation.inviter.pin))
     {
         return emit_unreadable(tx, "forged", Some(&from));
     }

@@ -111,7 +111,7 @@ fn parcel_for(
     uri: &ConversationUri,
     message: &StoredMessage,
 ) -> Result<Option<Parcel>> {
-    let author = Some(&message.from).filter(|_| !message.unverified);
+    let author = message.author();
     let inbound = message
         .group
         .map(|sent| load_inbound_key(tx, uri, author, sent.key))

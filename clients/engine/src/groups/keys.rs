@@ -20,7 +20,7 @@ use super::{Group, amend_group, chain::Chain};
 use crate::{
     account::{Prekeys, load_me},
     error::Result,
-    identity::{load_contact, own_identity},
+    identity::{VerifiedMember, load_contact, note_member_list, own_identity},
     tx::{Record, Tx},
 };
 
@@ -130,17 +130,19 @@ pub fn stale_pages(tx: &Tx<'_>, group: &Group) -> Result<Vec<usize>> {
 }
 
 /// The members of a page whose signatures verify.
-pub fn valid_members(page: Vec<MemberKeys>) -> Vec<MemberKeys> {
-    page.into_iter().take(limits::PAGE_MEMBERS).filter(MemberKeys::is_valid).collect()
+pub fn valid_members(page: Vec<MemberKeys>) -> Vec<VerifiedMember> {
+    page.into_iter().take(limits::PAGE_MEMBERS).filter_map(VerifiedMember::check).collect()
 }
 
 pub fn adopt_page(
     tx: &Tx<'_>,
     group: &Group,
     number: usize,
-    mut members: Vec<MemberKeys>,
+    members: Vec<VerifiedMember>,
 ) -> Result<()> {
     let uri = group.uri();
+    members.iter().try_for_each(|member| note_member_list(tx, &member.verified_identity()))?;
+    let mut members = Vec::from_iter(members.into_iter().map(VerifiedMember::into_inner));
     let known =
         tx.get::<MemberPage>(page_key(uri, number))?.map(|page| page.members).unwrap_or_default();
     // An authority cannot bring a revoked device back with an older list.
@@ -170,7 +172,7 @@ pub fn must_announce(tx: &Tx<'_>, group: &Group) -> Result<bool> {
     Ok(group.announced != Some(fingerprint(own_identity(tx)?.digest(), signed.as_ref())))
 }
 
-/// MemberPage by page, the members that the chain seats. A contact's newer list overrules the authority's.
+/// Page by page, the members that the chain seats. What is known of a person from elsewhere overrules the authority.
 pub(crate) fn seated_pages(
     tx: &Tx<'_>,
     group: &Group,
@@ -183,15 +185,19 @@ pub(crate) fn seated_pages(
             .map(|page| page.members)
             .unwrap_or_default();
         members.retain(|keys| chain.seats(keys));
-        for MemberKeys { identity, prekeys } in &mut members {
-            let known = load_contact(tx, &identity.address)?.identity;
-            if let Some(newer) = known.filter(|known| {
-                known.recovery_key == identity.recovery_key && known.list > identity.list
-            }) {
-                prekeys.retain(|(device, _)| newer.device(*device).is_some());
+        let mut current = Vec::new();
+        for mut keys in members {
+            let (person, key) =
+                (load_contact(tx, &keys.identity.address)?, keys.identity.recovery_key);
+            let newer = person
+                .newest_devices()
+                .filter(|(list, _)| person.pin == Some(key) && *list > keys.identity.list);
+            if let Some((_, devices)) = newer {
+                keys.prekeys.retain(|(device, _)| devices.contains(device));
             }
+            current.extend(Some(keys).filter(|_| !person.has_replaced(key)));
         }
-        pages.push(members);
+        pages.push(current);
     }
     Ok(pages)
 }

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod chain;
+mod checks;
 mod departures;
 mod holder;
 mod inbound_keys;
@@ -19,6 +20,7 @@ mod upkeep;
 mod view;
 
 use backlog::{begin_after, note_preferences, shown_through};
+use chain::load_seat;
 use listing::note_left_elsewhere;
 use restante_protocol::{
     Bytes, ConversationUri, Digest, Time,
@@ -45,8 +47,13 @@ pub(crate) use backlog::{
     WAITING, add_group_gap, backlog_due, check_all_groups, guess_position, note_backlog_failing,
     settle_page,
 };
+pub(crate) use chain::SeatRecord;
 pub use chain::{Chain, adopt_synced, known_revision};
-pub use departures::{note_gone, silent_members};
+pub(crate) use checks::{
+    DoubtedMembers, doubt_all_members, doubt_tagged_members, member_check_due, reshare_sender_keys,
+};
+pub use checks::{MemberCheck, doubt_members, next_member_check, note_members_checked};
+pub use departures::silent_members;
 pub use holder::{GroupSecret, bearer_secret, holder_letter, holder_post};
 pub(crate) use invitations::sign_invitation;
 pub use invitations::{begin_joining, note_join_refused, seal_title};
@@ -65,7 +72,9 @@ pub use receipts::{
 };
 pub(crate) use receive::{Missing, fetch_revisions, take_news};
 pub(crate) use send::{DRAFTS, check_group_content, open_group, retire_sender_key};
-pub use send::{NextPost, Posting, encrypt_draft, next_post, note_post_refused, note_sequenced};
+pub use send::{
+    NextPost, Posting, encrypt_draft, next_draft_row, next_post, note_post_refused, note_sequenced,
+};
 pub(crate) use unpinned::{newly_pinned_groups, resume_pinned_groups};
 pub(crate) use upkeep::group_post_due;
 pub use upkeep::{finish_upkeep, note_admitted, note_rekeyed};
@@ -264,14 +273,15 @@ pub(crate) fn merge_group(tx: &Tx<'_>, mut shared: SharedGroup, rekey: bool) -> 
 }
 
 /// The account's relay has been restored, so it is told every admission again. With `rekey`,
-/// the groups that this account made there start a new epoch.
+/// the groups there of which it is an admin start a new epoch.
 pub(crate) fn republish_groups(tx: &Tx<'_>, rekey: bool) -> Result<()> {
     let me = load_me(tx)?.address;
     for mut group in tx.all::<Group>()? {
         group.admitted =
             if group.wanted_admission().is_some() { None } else { Some(Admission::Accepted) };
-        group.rekey |=
-            rekey && group.ledger.creator.as_ref().is_some_and(|(creator, _)| *creator == me);
+        let is_admin = load_seat(tx, group.uri(), &me)?
+            .is_some_and(|seat| seat.left.is_none() && seat.rights.is_admin());
+        group.rekey |= rekey && is_admin && group.uri().authority == me.domain();
         group.touch();
         tx.put(&group)?;
     }

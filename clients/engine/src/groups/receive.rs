@@ -25,15 +25,12 @@ use crate::{
     deferred::{Wait, wake},
     error::Result,
     events::set_aside,
-    history::{InGroup, StoredMessage, find_message, has_chat, has_had, store_message},
-    identity::load_contact,
+    history::{InGroup, NOBODY, StoredMessage, find_message, has_chat, has_had, store_message},
+    identity::{is_in_doubt, load_contact},
     model::{Chat, GroupStanding, Route, Standing},
     tx::Tx,
     wire::{Body, Letter},
 };
-
-/// Who a holder's message is shown as being from. No relay can have this domain.
-const NOBODY: &str = "unverified.invalid";
 
 /// Why mail cannot be taken yet.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -136,6 +133,7 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         add_group_gap(tx, uri, author, message.sequence..message.sequence.saturating_add(1))
             .map(|()| None)
     };
+    let unverified = pin.map_or(Ok(true), |pin| is_in_doubt(tx, &from, pin))?;
     let unless_had = |outcome: &dyn Fn() -> Result<Option<Missing>>| {
         if has_had(tx, &chat, &from, message.id)? { Ok(None) } else { outcome() }
     };
@@ -183,7 +181,7 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         tx,
         StoredMessage {
             counter: message.sequence.min(StoredMessage::UNSEQUENCED - 1),
-            unverified: author.is_none(),
+            unverified,
             quiet: !own
                 && (group.shared.preferences.quarantined
                     || load_contact(tx, &from)?.standing == Standing::Blocked),

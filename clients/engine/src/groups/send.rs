@@ -102,9 +102,9 @@ pub fn next_post(tx: &Tx<'_>, group: &Group) -> Result<NextPost> {
     Ok(match (load_posting(tx, group.uri())?, next_draft_row(tx, group.uri())?) {
         (Some(posting), _) => NextPost::Repeat(Box::new(posting)),
         (None, None) => NextPost::Nothing,
-        (None, Some(_)) => {
-            NextPost::Encrypt { refresh: group.secret.is_none() || needs_keys(tx, group)? }
-        }
+        (None, Some(_)) => NextPost::Encrypt {
+            refresh: group.secret.is_none() || group.stale || needs_keys(tx, group)?,
+        },
     })
 }
 
@@ -218,7 +218,7 @@ fn group_drafts(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<Row>> {
 }
 
 /// The oldest draft whose uploads are done.
-pub(crate) fn next_draft_row(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<Row>> {
+pub fn next_draft_row(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<Row>> {
     for row in group_drafts(tx, uri)? {
         if load_uploads(tx, row)?.is_none() {
             return Ok(Some(row));
@@ -252,6 +252,11 @@ fn discard_posting(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
     let carried_keys =
         tx.take::<Posting>(uri.to_string())?.is_some_and(|posting| posting.call.parcels.is_some());
     if carried_keys { tx.delete::<OutboundKey>(uri.to_string()) } else { Ok(()) }
+}
+
+/// Has the next message work out afresh who is to hold the key. It is replaced if a holder has gone.
+pub(crate) fn reshare_sender_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
+    tx.amend(uri.to_string(), |outbound: &mut OutboundKey| outbound.shared_for = (0, 0))
 }
 
 pub(crate) fn retire_sender_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {

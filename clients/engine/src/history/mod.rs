@@ -35,7 +35,7 @@ pub(crate) use archive::{open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
     adopt_timer, begin_era, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat,
-    skip_ahead, summarize_chats,
+    reach_position, skip_ahead, summarize_chats,
 };
 pub(crate) use erased::{MessageTrace, erased_in};
 pub(crate) use gaps::{GapPlace, add_gap, add_gap_for};
@@ -47,7 +47,7 @@ pub(crate) use messages::{
 pub use receipts::{OwedReceipt, settle_receipts};
 pub(crate) use receipts::{owe_receipt, owes_receipts, receipts_owed};
 pub(crate) use search::index_message;
-pub(crate) use stored::{InGroup, StoredMessage, Ticks, identity_of};
+pub(crate) use stored::{InGroup, NOBODY, StoredMessage, Ticks, identity_of};
 pub(crate) use ticks::{
     abandon_outbox, advance_ticks, attest, confirm_stored, fail_message, note_arrived, note_route,
     sent_message,

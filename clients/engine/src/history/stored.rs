@@ -48,7 +48,15 @@ pub(crate) struct StoredMessage {
     pub(crate) missing: Option<u64>,
 }
 
+/// Who a holder's message is shown as being from. No relay can have this domain.
+pub(crate) const NOBODY: &str = "unverified.invalid";
+
 impl StoredMessage {
+    /// Absent for a holder of a group's secret.
+    pub(crate) fn author(&self) -> Option<&Address> {
+        Some(&self.from).filter(|from| from.as_str() != NOBODY)
+    }
+
     pub(crate) fn state(&self) -> Option<State> {
         self.ticks.as_ref().map(|ticks| ticks.state)
     }

@@ -1,13 +1,19 @@
 //! What is known of each person's keys and devices.
 
-mod changes;
+mod change_log;
+mod members;
 mod peer;
 mod requests;
 mod verified;
+mod warnings;
 
+use members::FellowMember;
 use restante_protocol::{
-    Address, Bytes, DeviceId, Digest, PublicKey, QueueId, Time, capability::LinkToken,
-    identity::Identity, limits,
+    Address, Bytes, DeviceId, Digest, PublicKey, QueueId, Time,
+    capability::LinkToken,
+    changes,
+    identity::{Identity, ListVersion},
+    limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -15,25 +21,41 @@ use crate::{
     account::{load_keyring, load_me},
     error::{Error, Result},
     jobs::Job,
-    model::Standing,
+    model::{AccountState, Standing},
     tx::{Record, Tx, keys_are_damaged},
     wire::{Remembered, Tokens},
 };
 
-pub(crate) use changes::{note_reseated, report_identity_change};
+pub(crate) use change_log::load_change_log;
+pub(crate) use members::{is_in_doubt, note_member_list, note_seated};
 pub(crate) use peer::{Awaited, Peer, load_peer, load_peers, peer_key};
 pub(crate) use requests::{admit_stranger, end_request, is_request, note_crowd};
-pub use verified::VerifiedEntry;
 pub(crate) use verified::VerifiedIdentity;
+pub use verified::{VerifiedEntry, VerifiedMember};
+pub(crate) use warnings::{report_account, report_identity_change};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Contact {
     pub(crate) address: Address,
     /// Their recovery key, as first seen or last trusted.
     pub pin: Option<PublicKey>,
+    /// Only a group has given that key, so direct mail is not believed on it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) from_group: bool,
     pub(crate) identity: Option<Identity>,
-    /// When their relay last confirmed the device list.
+    /// The newest device list under `pin` that a group has shown, unless it is their first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) seen_in_group: Option<(ListVersion, Vec<DeviceId>)>,
+    /// When their relay last confirmed the device list. It is zero if that may have changed since.
     pub(crate) checked: Time,
+    /// They are to be looked up now, and not only before their next mail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) recheck: bool,
+    #[serde(default)]
+    pub(crate) account: AccountState,
+    /// The key whose safety number the user was last shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shown: Option<PublicKey>,
     /// An identity under another recovery key. Nothing passes either way until it is trusted.
     pub changed: Option<Identity>,
     pub standing: Standing,
@@ -64,6 +86,9 @@ pub struct Contact {
     /// What they were last told about reaching this device, and when.
     pub(crate) granted: Option<(Digest, Time)>,
     pub(crate) link_registered: bool,
+    /// They have yet to be sent this device's new signed prekeys.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lacks_prekeys: bool,
     /// The account's other devices have yet to hear of a change.
     pub(crate) unshared: bool,
     /// When they must next be told something.
@@ -79,8 +104,16 @@ impl Record for Contact {
         self.address.as_ref().to_vec()
     }
 
+    /// The tag by which the change log names them.
+    fn scope(&self) -> Option<Vec<u8>> {
+        self.newest_key().map(|key| changes::tag(&key).to_vec())
+    }
+
     fn jobs(&self) -> Vec<Job> {
-        vec![Job::PrepareRoutes(self.address.clone()), Job::Post(self.address.clone())]
+        let mut jobs =
+            vec![Job::PrepareRoutes(self.address.clone()), Job::Post(self.address.clone())];
+        jobs.extend(self.recheck.then(|| Job::LookUp(self.address.clone())));
+        jobs
     }
 }
 
@@ -89,8 +122,13 @@ impl Contact {
         Self {
             address,
             pin: None,
+            from_group: false,
             identity: None,
+            seen_in_group: None,
             checked: Time::default(),
+            recheck: false,
+            account: AccountState::Active,
+            shown: None,
             changed: None,
             standing: Standing::Stranger,
             unblocked: None,
@@ -107,6 +145,7 @@ impl Contact {
             mailbox_due: Time::default(),
             granted: None,
             link_registered: false,
+            lacks_prekeys: false,
             unshared: false,
             due: None,
             retry_at: Time::default(),
@@ -129,7 +168,35 @@ impl Contact {
 
     /// Whether they get this device's mailbox, and the account's tokens.
     pub(crate) fn is_trusted_with_routes(&self) -> bool {
-        self.standing == Standing::Accepted && self.engaged && self.changed.is_none()
+        self.standing == Standing::Accepted && self.engaged && self.is_reachable()
+    }
+
+    /// Whether mail may pass, as far as their keys and their account go.
+    pub(crate) fn is_reachable(&self) -> bool {
+        self.changed.is_none() && self.account == AccountState::Active
+    }
+
+    /// Their recovery key as their relay last gave it, trusted or not.
+    pub(crate) fn newest_key(&self) -> Option<PublicKey> {
+        self.changed.as_ref().map(|identity| identity.recovery_key).or(self.pin)
+    }
+
+    /// Whether `identity` is under the keys that are trusted. A generation has one identity key, so a
+    /// second is that of another account which was made from the same secret.
+    pub(crate) fn pins(&self, identity: &Identity) -> bool {
+        let is_rival = |known: &Identity| {
+            known.list.generation == identity.list.generation
+                && known.identity_key != identity.identity_key
+        };
+        self.pin == Some(identity.recovery_key)
+            && !self.from_group
+            && !self.identity.as_ref().is_some_and(is_rival)
+    }
+
+    /// Their keys may have changed. Someone whom the user writes with is looked up at once.
+    pub(crate) fn doubt(&mut self) {
+        self.checked = Time::default();
+        self.recheck = self.standing == Standing::Accepted;
     }
 
     /// Refuses whatever would reach a blocked person. Only `Client::accept` lifts a block.
@@ -178,14 +245,18 @@ impl Contact {
     }
 }
 
-/// The contact, or a stranger who is not stored yet.
+/// The one record of a person: a contact, someone who is known only from groups, or a stranger who is not stored yet.
 pub fn load_contact(tx: &Tx<'_>, address: &Address) -> Result<Contact> {
     if let Some(contact) = tx.get(address)? {
         return Ok(contact);
     }
     // No key matches a pin that is lost, so the user must trust theirs anew.
-    let pin = tx.is_lost::<Contact>(address)?.then_some(Bytes([0; 32]));
-    Ok(Contact { pin, ..Contact::new(address.clone()) })
+    if tx.is_lost::<Contact>(address)? {
+        return Ok(Contact { pin: Some(Bytes([0; 32])), ..Contact::new(address.clone()) });
+    }
+    Ok(tx
+        .get::<FellowMember>(address)?
+        .map_or_else(|| Contact::new(address.clone()), Contact::from))
 }
 
 pub(crate) fn amend_contacts(tx: &Tx<'_>, change: impl Fn(&mut Contact)) -> Result<()> {
@@ -206,11 +277,9 @@ pub fn own_identity(tx: &Tx<'_>) -> Result<Identity> {
 }
 
 impl Contact {
-    /// No device list is trusted for longer than a day without asking its relay.
-    pub(crate) fn needs_check(&self, now: Time) -> bool {
-        self.identity.is_none()
-            || now.since(self.checked) >= limits::DAY
-            || now < self.checked - limits::HOUR
+    /// Whether they must be looked up before anything is sent to them.
+    pub fn needs_check(&self) -> bool {
+        self.identity.is_none() || self.checked == Time::default()
     }
 }
 
@@ -244,7 +313,8 @@ impl Contact {
 
 impl Contact {
     pub(crate) fn basics(self) -> Remembered {
-        let Self { address, pin, standing, decisions, engaged, link, tokens, unblocked, .. } = self;
+        let pin = self.pin.filter(|_| !self.from_group);
+        let Self { address, standing, decisions, engaged, link, tokens, unblocked, .. } = self;
         Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked }
     }
 }

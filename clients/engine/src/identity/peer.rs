@@ -21,6 +21,9 @@ pub(crate) struct Peer {
     pub(crate) channel: Channel,
     pub(crate) pairs: PairSecrets,
     pub(crate) prekeys: Option<SignedPrekeys>,
+    /// Until when mail that is sealed to them is sure to open, however long it waits.
+    #[serde(default)]
+    pub(crate) prekeys_until: Time,
     /// The last lookup had no valid keys for it.
     #[serde(default)]
     pub(crate) keys_refused: bool,
@@ -70,6 +73,13 @@ impl Peer {
     pub(crate) fn lacks_keys(&self) -> bool {
         self.prekeys.is_none() || !self.channel.can_send()
     }
+
+    /// Takes prekeys that the device has sent, unless newer ones are known.
+    pub(crate) fn adopt_prekeys(&mut self, keys: SignedPrekeys, until: Time) {
+        if self.prekeys.as_ref().is_none_or(|known| known.serial <= keys.serial) {
+            (self.prekeys, self.prekeys_until) = (Some(keys), until);
+        }
+    }
 }
 
 pub(crate) fn peer_key(address: &Address, device: DeviceId) -> Vec<u8> {
@@ -83,6 +93,7 @@ pub(crate) fn load_peer(tx: &Tx<'_>, address: &Address, device: DeviceId) -> Res
         channel: Channel::default(),
         pairs: PairSecrets::default(),
         prekeys: None,
+        prekeys_until: Time::default(),
         keys_refused: false,
         mailbox: None,
         knows_us: false,

@@ -2,7 +2,11 @@
 
 use std::ops::Deref;
 
-use restante_protocol::{Address, api::lookup::Found, identity::Identity};
+use restante_protocol::{
+    Address,
+    api::{conversation::MemberKeys, lookup::Found},
+    identity::Identity,
+};
 
 use crate::error::{Error, ErrorCode, Result};
 
@@ -13,6 +17,23 @@ pub(crate) struct VerifiedIdentity(Identity);
 
 /// A directory entry whose device list has been verified.
 pub struct VerifiedEntry(Found);
+
+/// A member's device list and prekeys, all of whose signatures verify.
+pub struct VerifiedMember(MemberKeys);
+
+impl VerifiedMember {
+    pub(crate) fn check(keys: MemberKeys) -> Option<Self> {
+        keys.is_valid().then_some(Self(keys))
+    }
+
+    pub(crate) fn verified_identity(&self) -> VerifiedIdentity {
+        VerifiedIdentity(self.0.identity.clone())
+    }
+
+    pub(crate) fn into_inner(self) -> MemberKeys {
+        self.0
+    }
+}
 
 impl VerifiedIdentity {
     pub(crate) fn check(identity: Identity, address: &Address) -> Option<Self> {

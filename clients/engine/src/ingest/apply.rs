@@ -9,7 +9,7 @@ use super::{
     input::{Input, submit},
 };
 use crate::{
-    account::{Keyring, load_me},
+    account::{Keyring, PREKEYS_GOOD_FOR, SIGNED_PREKEY_LIFE, load_me},
     calls::apply_call,
     contacts::{adopt_grant, adopt_identity, merge_contact},
     error::Result,
@@ -62,9 +62,15 @@ pub(crate) fn apply_payload(
     route: Route,
 ) -> Result<()> {
     let (from, device) = (contact.address.clone(), peer.device);
-    // A grant changes the peer, so it comes before that is stored; the rest may load it again.
+    // These change the peer, so they come before that is stored; the rest may load it again.
     if let Payload::Grant(grant) = &payload {
         adopt_grant(tx, contact, &mut peer, grant.clone())?;
+    }
+    if let Payload::Prekeys { keys, made } = &payload
+        && let Some(signer) = contact.identity.as_ref().and_then(|identity| identity.device(device))
+        && keys.verify(&signer.signing_key).is_ok()
+    {
+        peer.adopt_prekeys(keys.clone(), tx.now.min(*made) + SIGNED_PREKEY_LIFE + PREKEYS_GOOD_FOR);
     }
     tx.put(&peer)?;
 
@@ -96,14 +102,13 @@ pub(crate) fn apply_payload(
         Payload::Call(note) => apply_call(tx, contact, note),
         Payload::Own(note) if from == load_me(tx)?.address => apply_own(tx, note),
         Payload::Own(_) => emit_unreadable(tx, "forged", Some(&from)),
-        Payload::Grant(_) | Payload::Hello {} | Payload::Void => Ok(()),
+        Payload::Grant(_) | Payload::Prekeys { .. } | Payload::Hello {} | Payload::Void => Ok(()),
     }
 }
 
 fn apply_announcement(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> Result<()> {
     let verified = VerifiedIdentity::check(identity, &contact.address);
-    let Some(identity) = verified.filter(|identity| contact.pin == Some(identity.recovery_key))
-    else {
+    let Some(identity) = verified.filter(|identity| contact.pins(identity)) else {
         return emit_unreadable(tx, "forged", Some(&contact.address));
     };
     adopt_identity(tx, contact, identity)

@@ -128,7 +128,8 @@ pub(crate) fn attempt_input(
     match &waiting.input {
         Input::Packet(arrival) => {
             let patient = cause != Cause::Drained && (row.is_some() || can_hold(tx)?);
-            let Outcome::Held(from, hold) = open_arrival(tx, arrival, patient)? else {
+            let Outcome::Held(from, hold) = open_arrival(tx, arrival, row.is_none(), patient)?
+            else {
                 return Ok(());
             };
             hold_packet(tx, row, waiting, (&from, hold), cause)
@@ -185,10 +186,10 @@ fn hold_packet(
         return set_aside(tx, &arrival.body, "too_many_held", Some(from));
     }
     match hold {
-        Hold::Lookup if cause == Cause::LookedUp => {
-            set_aside(tx, &arrival.body, "unknown_device", Some(from))
+        Hold::Lookup(reason) if cause == Cause::LookedUp => {
+            set_aside(tx, &arrival.body, reason, Some(from))
         }
-        Hold::Lookup => defer(tx, row, &Wait::Lookup(from), None, &waiting),
+        Hold::Lookup(_) => defer(tx, row, &Wait::Lookup(from), None, &waiting),
         Hold::Trust => defer(tx, row, &Wait::Trust(from), None, &waiting),
         Hold::Turn(turn) => {
             defer(tx, row, &Wait::Packet(from), None, &Waiting { turn: Some(turn), ..waiting })

@@ -26,7 +26,7 @@ use crate::{
     },
     link::owe_work,
     link_state::Header,
-    model::{Route, Standing},
+    model::{AccountState, Route, Standing},
     tx::Tx,
     wire::{OwnNote, Payload},
 };
@@ -52,8 +52,8 @@ pub(crate) enum Outcome {
 pub(crate) enum Hold {
     /// For earlier packets that may be in another queue. These are its epoch and number.
     Turn((u64, u64)),
-    /// For the directory to confirm its sender's keys.
-    Lookup,
+    /// For the directory to confirm its sender's keys. If it does not, the packet is set aside for this reason.
+    Lookup(&'static str),
     /// For the user to trust its sender's new keys.
     Trust,
 }
@@ -61,15 +61,20 @@ pub(crate) enum Hold {
 /// The sender and what it enclosed, or why there is nothing more to do now.
 type Opened = std::result::Result<Box<(Contact, Peer, Numbered)>, Outcome>;
 
-/// While `patient`, a packet that is ahead of its turn waits for those before it.
-pub(crate) fn open_arrival(tx: &Tx<'_>, arrival: &Arrival, patient: bool) -> Result<Outcome> {
+/// While `patient`, a packet that is ahead of its turn waits for those before it. It `is_new` unless it has waited.
+pub(crate) fn open_arrival(
+    tx: &Tx<'_>,
+    arrival: &Arrival,
+    is_new: bool,
+    patient: bool,
+) -> Result<Outcome> {
     if let Some(sender) = &arrival.sender
         && load_contact(tx, sender)?.standing == Standing::Blocked
     {
         return Ok(Outcome::Done);
     }
     let opened = if is_envelope(&arrival.body) {
-        open_envelope(tx, arrival)?
+        open_envelope(tx, arrival, is_new)?
     } else {
         open_wrap(tx, arrival)?
     };
@@ -93,6 +98,12 @@ fn open_wrap(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
     let me = load_me(tx)?;
     if let Some(sender) = arrival.sender.as_ref().filter(|_| arrival.route == Route::Anonymous) {
         let contact = load_contact(tx, sender)?;
+        if !contact.is_reachable() {
+            return Ok(Err(Outcome::Held(
+                sender.clone(),
+                Hold::Lookup(reason_to_refuse(&contact)),
+            )));
+        }
         for mut peer in load_peers(tx, &contact)? {
             let (from, to) = (
                 End { address: sender, device: peer.device },
@@ -106,7 +117,7 @@ fn open_wrap(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
     report_unopened(tx, arrival, "undecryptable")
 }
 
-fn open_envelope(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
+fn open_envelope(tx: &Tx<'_>, arrival: &Arrival, is_new: bool) -> Result<Opened> {
     let me = load_me(tx)?;
     let to = End { address: &me.address, device: me.device };
     let Ok(envelope) = Unverified::open(&tx.single::<Envelopes>()?.0, to, &arrival.body) else {
@@ -126,13 +137,7 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
     if contact.standing == Standing::Blocked {
         return Ok(Err(Outcome::Done));
     }
-    if envelope.identity().is_some_and(|identity| {
-        contact.pin != Some(identity.recovery_key)
-            && contact.former_pins.contains(&identity.recovery_key)
-    }) {
-        return set_aside(tx, &arrival.body, "former_identity", Some(address))
-            .map(|()| Err(Outcome::Done));
-    }
+
     if !admit_stranger(tx, address)? {
         return set_aside(tx, &arrival.body, "too_many_requests", Some(address))
             .map(|()| Err(Outcome::Done));
@@ -140,27 +145,53 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival) -> Result<Opened> {
 
     // Anyone can make up keys for an address. A first or changed recovery key is believed only
     // from the address's relay: by the identified route, or by a lookup.
-    let vouched = arrival.route == Route::Identified && *address != me.address;
-    if let Some(identity) =
-        enclosed.flatten().filter(|identity| vouched || contact.pin == Some(identity.recovery_key))
+    let vouched = arrival.route == Route::Identified && is_new && *address != me.address;
+    let key = envelope.identity().map(|identity| identity.recovery_key);
+    let is_former = key.is_some_and(|key| {
+        contact.pin != Some(key) && contact.former_pins.contains(&key) && !contact.from_group
+    });
+    let is_pinned = envelope.identity().is_none_or(|identity| contact.pins(identity));
+    // An old copy of this store may never have had the link that the lookup takes, and new keys have another.
+    if let Some(link) = envelope
+        .link()
+        .filter(|_| contact.pin.is_none() || contact.from_group || (vouched && !is_pinned))
     {
-        adopt_identity(tx, &mut contact, identity)?;
-    }
-    // An old copy of this store may never have had the link that the lookup takes.
-    if let Some(link) = envelope.link().filter(|_| contact.pin.is_none()) {
         contact.link = Some(link.clone());
     }
+    if let Some(identity) = enclosed.flatten().filter(|_| is_pinned || (vouched && !is_former)) {
+        let is_change = !is_pinned && contact.pin.is_some() && !contact.from_group;
+        adopt_identity(tx, &mut contact, identity)?;
+        // The relay vouched for them when this was posted, and they may have changed again.
+        if is_change {
+            contact.doubt();
+        }
+    }
+    if vouched && contact.account != AccountState::Active {
+        contact.doubt();
+    }
     tx.put(&contact)?;
+    if contact.changed.as_ref().is_some_and(|new| {
+        new.device(device).is_some() || (key == Some(new.recovery_key) && key != contact.pin)
+    }) {
+        return Ok(Err(Outcome::Held(address.clone(), Hold::Trust)));
+    }
+    // What the relay took by name, it took before the account ended.
+    let is_welcome =
+        contact.is_reachable() || (contact.changed.is_none() && arrival.route == Route::Identified);
     let listed = contact.identity.as_ref().and_then(|identity| identity.device(device));
-    let Some(certificate) = listed.filter(|_| contact.changed.is_none()) else {
-        let wait = if contact.changed.is_some() { Hold::Trust } else { Hold::Lookup };
-        return Ok(Err(Outcome::Held(address.clone(), wait)));
+    let Some(certificate) = listed.filter(|_| is_welcome) else {
+        let reason = if is_former { "former_identity" } else { reason_to_refuse(&contact) };
+        return Ok(Err(Outcome::Held(address.clone(), Hold::Lookup(reason))));
     };
     let mut peer = load_peer(tx, address, device)?;
     match envelope.verify(certificate, to, &mut peer.pairs, tx.now) {
         Ok(content) => Ok(Ok(Box::new((contact, peer, content)))),
         Err(_) => forged(),
     }
+}
+
+fn reason_to_refuse(sender: &Contact) -> &'static str {
+    if sender.changed.is_some() { "former_identity" } else { "unknown_device" }
 }
 
 fn decrypt_packet(

@@ -34,8 +34,10 @@ pub enum Job {
         message: Row,
         file: bool,
     },
-    /// Looks up someone whose mail waits for their keys.
+    /// Looks up someone whom the change log has named, or whose mail waits for their keys.
     LookUp(Address),
+    /// Has a group's authority ask about members whom the change log has named.
+    CheckMembers(ConversationUri),
     /// Fetches a group's new revisions.
     SyncGroup(ConversationUri),
     /// Fetches the messages of a group that this device lacks.
@@ -115,6 +117,7 @@ impl Job {
             | Self::FetchBacklog(_)
             | Self::ListGroups
             | Self::LookUp(_)
+            | Self::CheckMembers(_)
             | Self::SyncGroup(_)
             | Self::FetchText { .. }
             | Self::RetryDeferred
@@ -137,6 +140,7 @@ impl Job {
             | Self::Acknowledge(address)
             | Self::FetchText { from: address, .. } => Some(address.domain()),
             Self::PostToGroup(uri)
+            | Self::CheckMembers(uri)
             | Self::SyncGroup(uri)
             | Self::FetchBacklog(uri)
             | Self::RequestKeys(uri)

@@ -57,7 +57,7 @@ pub(crate) fn is_overdue(tx: &Tx<'_>, peer: &Peer, next: u64) -> bool {
 pub fn check_link(tx: &Tx<'_>, address: &Address, device: DeviceId) -> Result<()> {
     let Some(mut peer) = tx.get::<Peer>(peer_key(address, device))? else { return Ok(()) };
     let contact = load_contact(tx, address)?;
-    let is_in_vain = contact.standing == Standing::Blocked || contact.changed.is_some();
+    let is_in_vain = contact.standing == Standing::Blocked || !contact.is_reachable();
     peer.awaited.take_if(|awaited| is_in_vain || tx.now.since(awaited.since) >= limits::RETENTION);
     peer.check_at = peer.awaited.map(|Awaited { since, .. }| {
         let waited = tx.now.since(since);

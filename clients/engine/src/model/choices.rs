@@ -22,6 +22,20 @@ pub enum Standing {
     Blocked,
 }
 
+/// What a contact's relay last said of their account.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AccountState {
+    /// Mail passes.
+    #[default]
+    Active,
+    /// Nothing passes either way until it is resumed.
+    Suspended,
+    /// It has been deleted, or is invite-only and no longer open to this account. Nothing passes either way.
+    Gone,
+}
+
 /// What follows `Event::IdentityChanged`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -3,7 +3,10 @@
 use restante_protocol::{Address, ConversationUri, MessageId};
 use serde::{Deserialize, Serialize};
 
-use super::message::{Chat, Message, Status};
+use super::{
+    choices::AccountState,
+    message::{Chat, Message, Status},
+};
 
 /// Something that happened, in the order that this device learned of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +33,15 @@ pub enum Event {
         /// The contact.
         address: Address,
     },
+    /// A contact's account has been suspended, has gone, or is back. What was sent to them and has no tick 2
+    /// arrives only if it comes back.
+    #[non_exhaustive]
+    AccountChanged {
+        /// The contact.
+        address: Address,
+        /// What it is now.
+        account: AccountState,
+    },
     /// Mail was set aside. Where the sender is known, they are asked to send it again.
     #[non_exhaustive]
     Unreadable {
@@ -54,12 +66,12 @@ pub enum Event {
     Group {
         /// The group.
         uri: ConversationUri,
-        /// `joined`, `removed`, `left`, `role`, `rekeyed` or `halted`. More may come.
+        /// `joined`, `removed`, `left`, `vacated` (their account is gone), `role`, `rekeyed` or `halted`. More may come.
         change: String,
         /// Whom it concerns.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         member: Option<Address>,
-        /// Who made the change.
+        /// Who made the change. Absent for the manager, and for the authority, which vacates seats and names a last admin's successor.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         by: Option<Address>,
     },

@@ -219,7 +219,8 @@ pub struct Message {
     /// From a stranger who has not been accepted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub request: bool,
-    /// From a holder of a group's secret who is no member. `from` is then `unverified.invalid`.
+    /// Its author in a group is in doubt. Either `from` wrote it under other keys than the user has trusted,
+    /// or it is from a holder of the group's secret who is no member, and `from` is `unverified.invalid`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
     /// Received, and not yet read on any device of the account.

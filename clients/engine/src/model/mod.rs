@@ -6,7 +6,8 @@ mod message;
 mod text;
 
 pub use choices::{
-    GroupPreferences, GroupStanding, IdentityChange, ManagerKey, ReadReceiptPolicy, Standing,
+    AccountState, GroupPreferences, GroupStanding, IdentityChange, ManagerKey, ReadReceiptPolicy,
+    Standing,
 };
 pub use event::Event;
 pub use message::{Chat, Draft, FileInfo, Message, MessageRef, Query, Route, State, Status};

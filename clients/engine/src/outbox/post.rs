@@ -117,7 +117,9 @@ pub fn next_round(
     progress: &mut PostProgress,
 ) -> Result<Option<Round>> {
     let mut contact = load_contact(tx, address)?;
-    let Some(identity) = contact.identity.as_ref().filter(|_| contact.changed.is_none()) else {
+    let Some(identity) =
+        contact.identity.as_ref().filter(|_| contact.changed.is_none() && !contact.needs_check())
+    else {
         return Ok(None);
     };
     let (mut peers, unaddressed) = (load_peers(tx, &contact)?, take_unaddressed(tx, address)?);

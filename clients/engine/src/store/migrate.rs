@@ -18,9 +18,9 @@ use crate::{
     contacts::Mailbox,
     deferred::{Wait, defer},
     error::Result,
-    groups::{DRAFTS, KeyTransfer, group_uris, guess_position},
+    groups::{DRAFTS, KeyTransfer, SeatRecord, group_uris, guess_position},
     history::{OwedReceipt, index_message, load_message, query_messages, save_message},
-    identity::{Awaited, Peer, load_peer, note_crowd, peer_key},
+    identity::{Awaited, Contact, Peer, load_peer, note_crowd, note_seated, peer_key},
     ingest::{Arrival, Input, Waiting},
     link::owe_work,
     link_state::Link,
@@ -131,6 +131,8 @@ pub(crate) fn migrate(tx: &Tx<'_>, from: u32) -> Result<()> {
         let kinds = "'contact', 'group', 'mailbox', 'recovery-record'";
         tx.execute(&format!("UPDATE records SET expires = NULL WHERE kind IN ({kinds})"), [])?;
         add_scope::<Mailbox>(tx)?;
+        add_scope::<Contact>(tx)?;
+        add_scope::<SeatRecord>(tx)?;
         add_scope::<OwedReceipt>(tx)?;
         for KeyErrandV1 { uri, sequence, give } in
             tx.all::<KeyErrandV1>()?.into_iter().filter(|it| it.give.is_none())
@@ -140,6 +142,7 @@ pub(crate) fn migrate(tx: &Tx<'_>, from: u32) -> Result<()> {
         add_scope::<KeyTransfer>(tx)?;
         derive_links(tx)?;
         derive_positions(tx)?;
+        derive_members(tx)?;
         note_crowd(tx)?;
         tx.put(&PolicyMirror(tx.single::<SharedPolicy>()?.policy))?;
         move_to_deferred(tx)?;
@@ -197,6 +200,12 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
     }
     // So that the devices can read it.
     tx.update(RecordState::change_now)
+}
+
+/// Format 1 kept the keys of fellow members only in each group.
+fn derive_members(tx: &Tx<'_>) -> Result<()> {
+    let mut seats = tx.all::<SeatRecord>()?.into_iter().filter(|it| it.seat.left.is_none());
+    seats.try_for_each(|it| note_seated(tx, &it.member, it.seat.pin))
 }
 
 /// Group mail is tried again at the next sync, which finds out what each waits for.

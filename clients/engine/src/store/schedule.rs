@@ -6,13 +6,13 @@ use crate::{
     account::{
         Keyring, load_me, mailbox_tokens_due, prekeys_due, relay_has_login, tokens_due, wake_update,
     },
-    contacts::{DeadSeed, Mailbox, closing_due, link_update, mailbox_due},
-    deferred::{Wait, WaitKind, count_waiting, next_deferred_due, wake_all},
+    contacts::{DeadSeed, Mailbox, closing_due, link_update, lookup_due, mailbox_due},
+    deferred::{WaitKind, next_deferred_due, wake_all},
     devices::{OldCopy, is_old_copy, record_due},
     error::Result,
     groups::{
-        Group, KeyTransfer, WantedKey, backlog_due, group_post_due, key_requests_due,
-        key_transfers, listing_due, note_backlog_failing,
+        DoubtedMembers, Group, KeyTransfer, WantedKey, backlog_due, group_post_due,
+        key_requests_due, key_transfers, listing_due, member_check_due, note_backlog_failing,
     },
     history::{
         FileCopy, OwedReceipt, StoredMessage, Uploads, copy_due, incomplete_messages,
@@ -39,7 +39,8 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         Job::Post(address) => post_due(tx, address)?,
         Job::PostToGroup(uri) => group_post_due(tx, uri)?,
         Job::Upload { message, .. } => now(upload_job(tx, *message)?.as_ref() == Some(job)),
-        Job::LookUp(address) => now(count_waiting(tx, &Wait::Lookup(address))? > 0),
+        Job::LookUp(address) => now(lookup_due(tx, address)?),
+        Job::CheckMembers(uri) => now(member_check_due(tx, uri)?),
         Job::SyncGroup(uri) => {
             let group = tx.get::<Group>(uri.to_string())?;
             now(group.is_some_and(|group| group.stale && group.standing() != GroupStanding::Halted))
@@ -98,6 +99,7 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<Uploads>,
         jobs_of::<FileCopy>,
         jobs_of::<Group>,
+        jobs_of::<DoubtedMembers>,
         jobs_of::<KeyTransfer>,
     ];
     kinds.iter().try_for_each(|jobs| jobs(tx))?;

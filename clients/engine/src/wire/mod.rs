@@ -10,6 +10,7 @@ use restante_protocol::{
     MessageId, Secret, Time,
     capability::{DeliveryToken, DownloadKey, LinkToken, PresenceToken, RoomKey, SendAddress},
     identity::Identity,
+    prekey::SignedPrekeys,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,11 @@ pub(crate) enum Payload {
     /// The sender's devices have changed.
     Identity {
         identity: Identity,
+    },
+    /// The sending device's new signed prekeys, so that nobody has to look them up.
+    Prekeys {
+        keys: SignedPrekeys,
+        made: Time,
     },
     /// Begins an epoch, or asks for an ack. What protocol 1 said about repairs is read as this.
     #[serde(alias = "repair", alias = "resent")]

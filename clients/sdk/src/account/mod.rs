@@ -48,7 +48,8 @@ impl Client {
     }
 
     /// Removes everything that the relay holds under the account, then this device's store.
-    /// Only the first device may. The name becomes free, and contacts see any new owner as changed.
+    /// Only the first device may. The name stays
+    /// reserved: for the phrase, for a fresh login, or until the operator frees it.
     pub async fn delete_account(&self) -> Result<()> {
         let core = &self.0;
         // Only for the newest device list. It fails once a deletion has begun, which must then go on.

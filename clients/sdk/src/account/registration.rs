@@ -12,7 +12,7 @@ use zeroize::Zeroizing;
 use crate::{Client, Error, ErrorCode, Result};
 
 /// The account to create.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Registration {
     /// One DNS label. With a login the token decides it, and this is empty, the user id, or the
@@ -27,6 +27,8 @@ pub struct Registration {
     /// If the user has an account, replaces it: the same address with new keys, and none of its
     /// devices, mail, contacts or groups. It needs a login of the last five minutes.
     pub reset: bool,
+    /// From the app's backend, for a reset with a token that does not say when the user logged in. See `Manager::approve_login`.
+    pub approval: Option<String>,
     pub(crate) login: Option<Login>,
     pub(crate) recovery_secret: Option<Secret>,
 }
@@ -40,6 +42,7 @@ impl Registration {
             invite_only: false,
             code: None,
             reset: false,
+            approval: None,
             login: None,
             recovery_secret: None,
         }
@@ -71,8 +74,8 @@ impl Registration {
     }
 
     /// Makes the account's keys from 32 random bytes that the app keeps, for
-    /// [`Client::recover_with_secret`]. Whoever has them owns the account. Use new ones for a
-    /// reset, and for an account that follows a deleted one.
+    /// [`Client::recover_with_secret`]. Whoever has them owns the account. A reset needs
+    /// other ones than the account has.
     #[must_use]
     pub fn recovery_secret(self, secret: &[u8; 32]) -> Self {
         Self { recovery_secret: Some(Secret::new(*secret)), ..self }
@@ -89,6 +92,17 @@ impl Registration {
             ));
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration")
+            .field("name", &self.name)
+            .field("relay", &self.relay)
+            .field("invite_only", &self.invite_only)
+            .field("reset", &self.reset)
+            .finish_non_exhaustive()
     }
 }
 
@@ -120,12 +134,6 @@ impl Login {
             ErrorCode::Forbidden,
             format!("the login token is for {address}, and no other"),
         ))
-    }
-}
-
-impl fmt::Debug for Login {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("[login]")
     }
 }
 

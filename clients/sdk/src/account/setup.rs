@@ -7,11 +7,10 @@ use restante_engine::{
     account,
     devices::{self, NewHome},
     jobs::Job,
-    tx::Tx,
 };
 use restante_protocol::{
-    Secret,
-    api::account::{FetchRecord, LoginToken},
+    Code, Secret,
+    api::account::{FetchRecord, LoginApproval, LoginToken},
 };
 
 use super::registration::{Login, address_named};
@@ -43,24 +42,9 @@ impl Client {
         registration: Registration,
     ) -> Result<(Self, RecoveryPhrase)> {
         registration.check()?;
-        let Registration { name, relay, invite_only, code, reset, login, recovery_secret } =
-            registration;
-        let mut setup = PendingSetup::begin(&options, &name, &relay, login.as_ref()).await?;
-        let begin = |tx: &Tx<'_>| {
-            devices::begin_registration(tx, &setup.home, invite_only, recovery_secret.as_ref())
-        };
-        let (mut call, entropy) = setup.store.write(begin)?;
-        (call.code, call.token, call.reset) = (code, setup.token.take(), reset);
-        let (client, _lock) = setup.into_client(options)?;
-        while !client.0.signed(&*call).await?.finished {}
-
-        // The account exists now, so the phrase must be handed over whatever happens next.
-        if let Err(error) = client.0.flush(&[Job::PublishTokens, Job::PublishPrekeys]).await {
-            tracing::warn!("one-time keys will be published later: {error}");
-        }
-        client.0.store.write(devices::finish_registration)?;
-        client.0.store.scrub().ok();
-        Ok((client, super::RecoveryPhrase(phrase_of(&entropy))))
+        let Registration { name, relay, login, .. } = &registration;
+        let setup = PendingSetup::begin(&options, name, relay, login.as_ref()).await?;
+        setup.register(options, registration, None).await
     }
 
     /// Sets up a new device, and returns the code to give to [`Self::approve_device`] on the first.
@@ -86,6 +70,8 @@ impl Client {
 
     /// Takes an account over from its phrase. Every other device is revoked, and contacts come
     /// back from the recovery record. Messages come back only from an archive.
+    ///
+    /// Of an account that has been deleted it brings back the address, under the keys that contacts know.
     pub async fn recover(options: Options, name: &str, relay: &str, phrase: &str) -> Result<Self> {
         let entropy = parse_phrase(phrase)
             .map_err(|error| Error::invalid(ErrorCode::InvalidPhrase, error))?;
@@ -105,7 +91,14 @@ impl Client {
         let key = recovery.signing_key();
         let auth = RequestAuth::signed(Signer { address: &setup.home.address, key: &key });
         let old = setup.net.call(&setup.relay, &FetchRecord {}, auth).await?;
-        let mut required = Vec::from_iter(old.identity.device_ids().map(Job::CloseMailboxesOf));
+        let Some(identity) = &old.identity else {
+            let again = Registration {
+                invite_only: old.invite_only,
+                ..Registration::new(name, relay).recovery_secret(secret)
+            };
+            return Ok(setup.register(options, again, Some(old.generation.into())).await?.0);
+        };
+        let mut required = Vec::from_iter(identity.device_ids().map(Job::CloseMailboxesOf));
         required.extend([Job::PublishTokens, Job::PublishPrekeys]);
 
         let call =
@@ -144,6 +137,56 @@ impl PendingSetup {
         let home =
             NewHome { address, relay: relay.endpoints(), has_login: info.name_claim.is_some() };
         Ok(Self { store, net, relay, home, token, lock })
+    }
+
+    /// `after` is the last generation that the relay has seen of the recovery secret, if that is known.
+    async fn register(
+        self,
+        options: Options,
+        registration: Registration,
+        mut after: Option<u64>,
+    ) -> Result<(Client, RecoveryPhrase)> {
+        let Registration { invite_only, code, reset, approval, mut recovery_secret, .. } =
+            registration;
+        let mut may_retry = true;
+        let entropy = loop {
+            let (mut call, entropy, me) = self.store.write(|tx| {
+                let (call, entropy) = devices::begin_registration(
+                    tx,
+                    &self.home,
+                    invite_only,
+                    recovery_secret.as_ref(),
+                    after,
+                )?;
+                Ok((call, entropy, account::load_me(tx)?))
+            })?;
+            (call.code, call.token, call.reset) = (code.clone(), self.token.clone(), reset);
+            call.approval = approval.as_deref().map(LoginApproval::new);
+            let key = me.signing_seed.signing_key();
+            let auth = RequestAuth::signed(Signer { address: &me.address, key: &key });
+            let answer = loop {
+                match self.net.call(&self.relay, &*call, auth).await {
+                    Ok(registered) if !registered.finished => {}
+                    answer => break answer,
+                }
+            };
+            match answer {
+                // An earlier account of this name had the same secret, and its contacts take only a later generation.
+                Err(error) if error.is(Code::StaleGeneration) && std::mem::take(&mut may_retry) => {
+                    (after, recovery_secret) =
+                        (error.problem().and_then(|problem| problem.current), Some(entropy));
+                }
+                answer => break answer.map(|_| entropy)?,
+            }
+        };
+        let (client, _lock) = self.into_client(options)?;
+        // The account exists now, so the phrase must be handed over whatever happens next.
+        if let Err(error) = client.0.flush(&[Job::PublishTokens, Job::PublishPrekeys]).await {
+            tracing::warn!("one-time keys will be published later: {error}");
+        }
+        client.0.store.write(devices::finish_registration)?;
+        client.0.store.scrub().ok();
+        Ok((client, super::RecoveryPhrase(phrase_of(&entropy))))
     }
 
     fn into_client(self, options: Options) -> Result<(Client, Lock)> {

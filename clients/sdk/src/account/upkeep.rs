@@ -54,7 +54,7 @@ impl Core {
     pub(crate) async fn save_recovery_record(&self) -> Result<()> {
         // An old copy of the store must neither write over the record, nor miss that it has changed.
         self.store.write_unsynced(account::outdate_mark)?;
-        if self.inbox_page().await?.1 {
+        if self.inbox_page(None).await?.1 {
             return Ok(());
         }
         let (changes, call) = self.store.read(devices::seal_recovery_record)?;

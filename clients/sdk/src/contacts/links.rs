@@ -1,7 +1,7 @@
 //! Making, revoking and using contact links.
 
 use restante_engine::{
-    contacts,
+    contacts::{self, LookupPlan},
     identity::{self, VerifiedEntry},
     jobs::Job,
 };
@@ -30,8 +30,8 @@ impl Client {
         }
         core.catch_up().await?;
         core.store.read(|tx| identity::load_contact(tx, address)?.check_not_blocked())?;
-        let found = core.open_link(link).await?;
-        let changed = core.store.write(|tx| contacts::accept_link(tx, link, &found))?;
+        let (found, plan) = core.open_link(link).await?;
+        let changed = core.store.write(|tx| contacts::accept_link(tx, link, &found, &plan))?;
         core.flush(&[Job::SaveRecoveryRecord]).await?;
         if changed { Err(Error::identity_changed(address)) } else { Ok(()) }
     }
@@ -39,10 +39,16 @@ impl Client {
 
 impl Core {
     /// The entry that a link opens, checked against the link's pin.
-    pub(crate) async fn open_link(&self, link: &ContactLink) -> Result<VerifiedEntry> {
+    pub(crate) async fn open_link(
+        &self,
+        link: &ContactLink,
+    ) -> Result<(VerifiedEntry, LookupPlan)> {
+        let plan = self.store.read(|tx| contacts::plan_lookup(tx, link.address(), false))?;
         match self.find(link.address(), Some(&link.token), None).await {
             Err(error) if error.is(Code::UnknownRecipient) => Err(link.dead()),
-            found => found.and_then(|found| contacts::link_scope(link, &found).map(|_| found)),
+            found => {
+                found.and_then(|found| contacts::link_scope(link, &found).map(|_| (found, plan)))
+            }
         }
     }
 }

@@ -7,45 +7,89 @@ use restante_engine::{
     tx::Tx,
 };
 use restante_protocol::{
-    Address, Code, DeviceId,
+    Address, Code, DeviceId, Problem,
     api::lookup::{Claim, Found, LinkUse, Lookup},
     capability::LinkToken,
     limits,
 };
 
-use crate::{Error, Result, Settings, client::Core, net::RequestAuth};
+use crate::{Result, Settings, client::Core, net::RequestAuth};
 
 impl Core {
-    /// Refreshes a contact from the directory.
+    /// Refreshes a contact from the directory. It fails if their account is suspended or gone.
     pub(crate) async fn look_up(&self, address: &Address, start_sessions: bool) -> Result<()> {
-        let plan = |tx: &Tx<'_>| contacts::plan_lookup(tx, address, start_sessions);
-        let mut next = self.store.read(plan)?;
+        let next_plan = |tx: &Tx<'_>| contacts::plan_lookup(tx, address, start_sessions);
+        let mut plan = self.store.read(next_plan)?;
         loop {
-            let claims = next.claim_all_but.is_some();
-            let found = self.find(address, next.link.as_ref(), next.claim_all_but).await?;
-            next = self
-                .store
-                .write(|tx| contacts::adopt_found(tx, &found, claims).and_then(|()| plan(tx)))?;
+            let found = match self
+                .find(address, plan.link.as_ref(), plan.claim_all_but.clone())
+                .await
+            {
+                Err(error) if !error.is(Code::UnknownRecipient) || *address == self.me.address => {
+                    return Err(error);
+                }
+                found => found,
+            };
+            // Their last messages may still be on the relay.
+            if self.store.read(|tx| contacts::ends_contact(tx, address, found.as_ref().ok()))? {
+                Box::pin(self.drain()).await?;
+            }
+            let found = match found {
+                Ok(found) => found,
+                Err(error) => {
+                    return self
+                        .store
+                        .write(|tx| contacts::adopt_unknown(tx, address, &plan))
+                        .and(Err(error));
+                }
+            };
+            let next = self.store.write(|tx| {
+                contacts::adopt_found(tx, &found, &plan).and_then(|()| next_plan(tx))
+            })?;
+            if found.suspended {
+                return Err(Problem::new(
+                    Code::RecipientSuspended,
+                    "the recipient's account is suspended",
+                )
+                .into());
+            }
             // A plain check may have shown new devices, whose keys must then be claimed.
-            if claims || next.claim_all_but.is_none() {
+            if plan.claim_all_but.is_some() || next.claim_all_but.is_none() {
                 return Ok(());
             }
+            plan = next;
         }
     }
 
     pub(crate) async fn look_up_if_unknown(&self, address: &Address) -> Result<()> {
-        let is_known = self.store.read(|tx| identity::load_contact(tx, address))?.pin.is_some();
-        if is_known { Ok(()) } else { self.look_up(address, false).await }
+        if self.store.read(|tx| identity::load_contact(tx, address))?.pin.is_some() {
+            return Ok(());
+        }
+        match self.look_up(address, false).await {
+            Err(error) if error.is(Code::RecipientSuspended) => Ok(()),
+            found => found,
+        }
     }
 
-    /// Looks up someone whose mail waits for their keys, and settles that mail.
-    pub(crate) async fn look_up_sender(&self, from: &Address) -> Result<()> {
+    /// Looks a contact up if their relay's change log has named them.
+    pub(crate) async fn confirm_keys(&self, address: &Address) -> Result<()> {
+        self.follow_changes(&address.domain()).await?;
+        let is_doubted = self.store.read(|tx| identity::load_contact(tx, address))?.needs_check();
+        if is_doubted { self.look_up(address, false).await } else { Ok(()) }
+    }
+
+    /// Looks up someone whose keys are in doubt, and settles the mail that waits for them.
+    pub(crate) async fn look_up_doubted(&self, address: &Address) -> Result<()> {
         let through = self.store.read(deferred::newest_deferred)?;
-        let found = self.look_up(from, false).await;
-        if found.as_ref().err().is_none_or(Error::is_final) {
-            self.store.write(|tx| ingest::apply_after_lookup(tx, from, through, found.is_err()))?;
+        let found = self.look_up(address, false).await;
+        if found.as_ref().err().is_some_and(|error| !error.is_final()) {
+            return found;
         }
-        found
+        let is_left = self.store.write(|tx| {
+            ingest::apply_after_lookup(tx, address, through, found.is_err())?;
+            contacts::lookup_due(tx, address)
+        })?;
+        if is_left { found } else { Ok(()) }
     }
 
     /// A directory entry. With `claim_all_but`, it has a one-time key of every other device.

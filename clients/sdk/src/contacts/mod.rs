@@ -1,5 +1,6 @@
 //! The user's decisions about people: accept, block, trust.
 
+pub(crate) mod changes;
 mod links;
 mod lookup;
 mod mailboxes;
@@ -36,13 +37,18 @@ impl Client {
             .await
     }
 
-    /// Accepts a contact's changed identity, and takes in the mail that waited for this.
+    /// Accepts a contact's changed identity. It takes in the mail that waited for this, and sends the new
+    /// keys what the old ones never signed for.
+    ///
+    /// It accepts only the keys whose [`Self::safety_number`] was last shown, or else those that the
+    /// app was last warned of. If they have changed since, it fails with `identity_changed`.
     pub async fn trust(&self, address: &Address) -> Result<()> {
+        let expected = self.0.store.read(|tx| contacts::key_to_trust(tx, address))?;
         self.0.catch_up().await?;
         if self.0.store.read(|tx| identity::load_contact(tx, address))?.changed.is_none() {
             self.0.look_up(address, false).await?;
         }
-        self.0.store.write(|tx| contacts::trust_contact(tx, address))?;
+        self.0.store.write(|tx| contacts::trust_contact(tx, address, expected))?;
         self.sync().await
     }
 
@@ -58,6 +64,11 @@ impl Client {
     /// After a change of identity it is the new one's, to be compared before [`Self::trust`].
     pub async fn safety_number(&self, address: &Address) -> Result<String> {
         self.0.look_up_if_unknown(address).await?;
-        self.0.store.read(|tx| contacts::safety_number_with(tx, address))
+        if let Some(Err(error)) =
+            self.0.platform.timeout(self.0.net.patience(), self.0.confirm_keys(address)).await
+        {
+            tracing::warn!("the safety number is that of the keys last seen: {error}");
+        }
+        self.0.store.write(|tx| contacts::show_safety_number(tx, address))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use restante_engine::{
     groups::{self, Chain, Group},
-    identity,
+    identity::{self, VerifiedMember},
 };
 use restante_protocol::{
     Blob, Code, ConversationUri, PublicKey,
@@ -88,7 +88,7 @@ impl Authority<'_> {
         &self,
         uri: &ConversationUri,
         pages: &[usize],
-    ) -> Result<Vec<Vec<MemberKeys>>> {
+    ) -> Result<Vec<Vec<VerifiedMember>>> {
         let fetch = |pages: &[usize]| FetchMembers { conversation: uri.id, pages: pages.to_vec() };
         let calls: Vec<_> = pages.chunks(PAGES_PER_FETCH).map(fetch).collect();
         let answers =

@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use restante_engine::{groups, ingest};
 use restante_protocol::{
     Code, ConversationUri,
-    api::conversation::{Admitted, FindGone, ListAdmissions, SyncConversation},
+    api::conversation::{Admitted, ListAdmissions, SyncConversation},
 };
 
 use crate::{Result, client::Core};
@@ -28,20 +28,14 @@ impl Core {
             self.store.write_unsynced(|tx| ingest::take_backlog(tx, uri, &plan, page))?;
             has_checked |= plan.is_check;
         }
-        if has_checked && let Err(error) = self.find_gone(uri).await {
-            tracing::warn!("some ticks may wait for members who have gone: {error}");
+        let silent = self.store.read(|tx| {
+            if has_checked { groups::silent_members(tx, uri) } else { Ok(Vec::new()) }
+        })?;
+        if !silent.is_empty() {
+            // Their accounts may be gone, and the ticks would wait for ever.
+            self.store.write_unsynced(|tx| groups::doubt_members(tx, uri, silent, true))?;
         }
         Ok(())
-    }
-
-    async fn find_gone(&self, uri: &ConversationUri) -> Result<()> {
-        let members = self.store.read(|tx| groups::silent_members(tx, uri))?;
-        if members.is_empty() || self.load_group(uri)?.check_member().is_err() {
-            return Ok(());
-        }
-        let call = FindGone { conversation: uri.id, members };
-        let gone = self.authority(uri, None).await?.call(&call).await?.members;
-        self.store.write_unsynced(|tx| groups::note_gone(tx, uri, &call.members, &gone))
     }
 
     pub(crate) async fn list_groups(&self) -> Result<()> {
@@ -66,7 +60,7 @@ impl Core {
     }
 
     /// Another relay knows this device only once it has been told.
-    async fn call_as_member<C: restante_protocol::api::Call>(
+    pub(super) async fn call_as_member<C: restante_protocol::api::Call>(
         &self,
         uri: &ConversationUri,
         call: &C,

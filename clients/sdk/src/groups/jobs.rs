@@ -54,7 +54,9 @@ impl Core {
     async fn join(&self, uri: &ConversationUri) -> Result<()> {
         match self.revise(uri, |group| group.accepted_invitation().map(Change::Join)).await {
             Err(error) if error.is_final() && !error.is(Code::StaleRevision) => {
-                self.store.write(|tx| groups::note_join_refused(tx, uri))?;
+                self.store.write(|tx| {
+                    groups::note_join_refused(tx, uri, error.is(Code::InvitationRefused))
+                })?;
                 self.publish_admission(uri).await.and(Err(error))
             }
             joined => joined.map(drop),
@@ -108,6 +110,9 @@ impl Core {
     }
 
     async fn next_posting(&self, uri: &ConversationUri, outdated: bool) -> Result<Option<Posting>> {
+        if self.store.read(|tx| groups::next_draft_row(tx, uri))?.is_some() {
+            self.confirm_members(uri).await?;
+        }
         let (next, mut group) = self.store.read(|tx| {
             let group = groups::load_group(tx, uri)?;
             Ok((groups::next_post(tx, &group)?, group))

@@ -2,6 +2,7 @@
 
 pub(crate) mod authority;
 mod backlog;
+mod checks;
 mod fanout;
 mod holder;
 mod jobs;
@@ -15,7 +16,7 @@ use restante_engine::{
 };
 use restante_protocol::{
     Address, Code, ConversationUri, MessageId,
-    api::conversation::SetAdmission,
+    api::conversation::{SetAdmission, WithdrawInvitation},
     capability::ConversationSecret,
     conversation::{Change, Rights},
 };
@@ -45,6 +46,8 @@ impl Client {
     /// is learned when a message names it, or within a day.
     pub async fn refresh_group(&self, uri: &ConversationUri) -> Result<GroupInfo> {
         if self.group(uri)?.standing == GroupStanding::Member {
+            self.0.store.write_unsynced(|tx| groups::doubt_members(tx, uri, Vec::new(), false))?;
+            self.0.check_members(uri).await?;
             self.0.sync_group(uri).await?;
             self.0.store.write_unsynced(|tx| groups::check_group(tx, uri))?;
             self.0.run_job(&Job::FetchBacklog(uri.clone())).await?;
@@ -74,17 +77,30 @@ impl Client {
         rights: Rights,
     ) -> Result<()> {
         let core = &self.0;
+        // Their seat may be that of an account which has been deleted since.
+        core.confirm_members(uri).await?;
         let group = core.sync_group(uri).await?;
         group.check_member()?;
-        let found = core.open_link(link).await?;
+        let (found, plan) = core.open_link(link).await?;
         match core.store.read(|tx| contacts::invitation_by_link(tx, &group, (link, &found), rights))
         {
             Ok(Some(call)) => core.authority(uri, None).await?.call(&call).await.map(drop),
             Err(error) if error.kind() == ErrorKind::IdentityChanged => {
-                core.store.write(|tx| contacts::adopt_found(tx, &found, false)).and(Err(error))
+                core.store.write(|tx| contacts::adopt_found(tx, &found, &plan)).and(Err(error))
             }
             nothing => nothing.map(drop),
         }
+    }
+
+    /// Voids the invitations that someone holds, whoever sent them. It takes the right to invite.
+    pub async fn withdraw_invitation(
+        &self,
+        uri: &ConversationUri,
+        invitee: &Address,
+    ) -> Result<()> {
+        self.0.load_group(uri)?.check_member()?;
+        let call = WithdrawInvitation { conversation: uri.id, invitee: invitee.clone() };
+        self.0.call_as_member(uri, &call).await.map(drop)
     }
 
     /// Joins a group that this account has been invited to. It reads only what is written from now on.
@@ -108,7 +124,7 @@ impl Client {
         self.change_group(uri, Change::Remove(address.clone())).await
     }
 
-    /// Sets what a member may do. Only the creator may, and only with the identity profile.
+    /// Sets what a member may do. Only an admin may, and only with the identity profile.
     pub async fn set_rights(
         &self,
         uri: &ConversationUri,

@@ -55,6 +55,7 @@ impl Core {
 
     pub(crate) async fn transfer_keys(&self, uri: &ConversationUri, relay: &Domain) -> JobResult {
         let transfers = self.store.read(|tx| groups::key_transfers(tx, uri, relay))?;
+        self.confirm_members(uri).await?;
         let group = self.sync_group(uri).await?;
         if group.check_member().is_ok() {
             self.refresh_pages(&group).await?;

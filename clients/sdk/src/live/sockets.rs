@@ -19,8 +19,9 @@ use crate::{
     store::STORE_POLL,
 };
 
-/// A full drain after this many heartbeats finds mail whose push vanished without a trace.
-const SWEEP_HEARTBEATS: u32 = 10;
+/// A full drain after this many heartbeats finds mail whose push vanished without a trace,
+/// and keeps the change log fresh.
+const SWEEP_HEARTBEATS: u32 = 9;
 
 /// A socket, and the listener that it is bound to.
 struct BoundSocket {
