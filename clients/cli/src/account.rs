@@ -1,6 +1,11 @@
 //! Commands for the account and its devices.
 
-use std::{convert::Infallible, future::ready, io::IsTerminal, path::PathBuf};
+use std::{
+    convert::Infallible,
+    future::ready,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Subcommand};
 use restante::{Client, DeviceId, Registration, StoreKey};
@@ -38,6 +43,9 @@ pub(crate) struct InitArgs {
     /// Replace the user's account: its devices, mail and contacts are lost. Needs a fresh login
     #[arg(long, requires = "token_file")]
     reset: bool,
+    /// The file with the app's backend's approval, or - for stdin. It counts as a fresh login, once
+    #[arg(long, value_name = "FILE", requires = "token_file", conflicts_with = "code")]
+    approval_file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -75,7 +83,7 @@ pub(crate) enum DeviceCommand {
 
 #[derive(Subcommand)]
 pub(crate) enum AccountCommand {
-    /// Remove everything that the relay holds under the account, and this device's history
+    /// Remove everything that the relay holds under the account, and this device's history. The name stays reserved
     Delete {
         /// Confirm that this cannot be undone
         #[arg(long)]
@@ -96,6 +104,10 @@ pub(crate) struct ProtectArgs {
 
 impl Session {
     pub(crate) async fn init(&self, args: InitArgs) -> Outcome {
+        let is_stdin = |file: &Option<PathBuf>| file.as_deref() == Some(Path::new("-"));
+        if is_stdin(&args.token_file) && is_stdin(&args.approval_file) {
+            return Err(Failure::usage("stdin can give the token or the approval, not both"));
+        }
         let mut registration = match args.token_file {
             Some(file) => {
                 let token = input::secret_line(&file)?;
@@ -106,6 +118,8 @@ impl Session {
         };
         (registration.name, registration.reset) = (args.place.name, args.reset);
         (registration.invite_only, registration.code) = (args.invite_only, args.code);
+        registration.approval =
+            args.approval_file.as_deref().map(input::secret_line).transpose()?;
         let (client, phrase) = Client::register(self.options()?, registration).await?;
         let (address, phrase) = (client.address(), phrase.as_str());
         self.out.item(

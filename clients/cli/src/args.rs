@@ -137,7 +137,7 @@ pub(crate) enum Command {
     /// Link and revoke the account's devices
     #[command(subcommand)]
     Device(DeviceCommand),
-    /// Take an account over with its recovery phrase
+    /// Take an account over with its recovery phrase, or bring a deleted one's address back
     Recover(RecoverArgs),
     /// Delete the account
     #[command(subcommand)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use clap::{Subcommand, ValueEnum};
-use restante::{Address, Client, ContactLink, LinkId, LinkOptions};
+use restante::{AccountState, Address, Client, ContactLink, LinkId, LinkOptions};
 use serde_json::json;
 
-use crate::{Session, failure::Outcome, input};
+use crate::{Session, failure::Outcome, input, online, output::word};
 
 #[derive(Subcommand)]
 pub(crate) enum ContactCommand {
@@ -40,9 +40,9 @@ pub(crate) enum ContactCommand {
     Block { address: String },
     /// Renew the delivery token and every mailbox now
     Rotate,
-    /// Show the number to compare with a contact
+    /// Show the number to compare with a contact, for their newest keys
     Safety { address: String },
-    /// Accept a contact's changed identity
+    /// Accept a contact's changed identity. Fails if it has changed again since `safety` showed it
     Trust { address: String },
     /// In Lockdown, let mail to a contact step down to the identified route
     AllowIdentified { address: String },
@@ -89,7 +89,8 @@ impl Session {
             ContactCommand::Rotate => return Ok(client.rotate().await?),
             ContactCommand::Safety { address } => {
                 let address = at(&address)?;
-                let number = self.synced_or_offline().await?.safety_number(&address).await?;
+                online(client.sync().await)?;
+                let number = client.safety_number(&address).await?;
                 return self
                     .out
                     .item(&json!({ "address": address, "safety_number": number }), &number);
@@ -132,12 +133,17 @@ impl Session {
 
     fn show_contact(&self, contact: &restante::ContactInfo) -> Outcome {
         let changed = if contact.identity_changed { ", identity changed" } else { "" };
+        let ended = match contact.account {
+            AccountState::Active => String::new(),
+            other => format!(", account {}", word(&other)),
+        };
         let skipped = match contact.devices_without_keys {
             0 => String::new(),
             count => format!(", no valid keys for {count} of {} devices", contact.devices),
         };
-        let facts = format!("{:?}, {:?} route{changed}{skipped}", contact.standing, contact.route)
-            .to_lowercase();
+        let facts =
+            format!("{:?}, {:?} route{changed}{ended}{skipped}", contact.standing, contact.route)
+                .to_lowercase();
         self.out.item(contact, format_args!("{}  {facts}", contact.address))
     }
 }

@@ -34,11 +34,13 @@ pub(crate) enum GroupCommand {
         #[arg(long, default_value = "member", ignore_case = true)]
         role: Role,
     },
+    /// Withdraw every invitation that someone holds
+    Withdraw { uri: String, address: String },
     /// Accept an invitation
     Accept { uri: String },
     /// Remove a member, who reads nothing that follows
     Remove { uri: String, address: String },
-    /// Change what a member may do
+    /// As an admin: change what a member may do
     Role {
         uri: String,
         address: String,
@@ -123,7 +125,7 @@ pub(crate) enum Role {
     Reader,
     /// Reads and writes
     Member,
-    /// Also invites and removes
+    /// Also invites, removes and sets roles
     Admin,
 }
 
@@ -164,6 +166,9 @@ impl Session {
             GroupCommand::List { all } => return self.list_groups(all).await,
             GroupCommand::Invite { uri, links, role } => {
                 return self.invite(&input::uri(&uri)?, &links, role).await;
+            }
+            GroupCommand::Withdraw { uri, address } => {
+                return self.withdraw(&input::uri(&uri)?, &address).await;
             }
             GroupCommand::Secret { uri } => return self.secret(&input::uri(&uri)?).await,
             GroupCommand::Post { uri, text, secret_file } => {
@@ -241,6 +246,16 @@ impl Session {
             }
         }
         outcome
+    }
+
+    async fn withdraw(&self, uri: &ConversationUri, address: &str) -> Outcome {
+        let client = self.synced().await?;
+        let address = client.parse_address(address)?;
+        client.withdraw_invitation(uri, &address).await?;
+        self.out.item(
+            &json!({ "uri": uri, "withdrawn": address }),
+            format_args!("{address} is no longer invited."),
+        )
     }
 
     async fn secret(&self, uri: &ConversationUri) -> Outcome {

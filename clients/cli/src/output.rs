@@ -9,12 +9,15 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 use qrcode::render::unicode::Dense1x2;
-use restante::{Address, Chat, Event, Message, Progress, State, Status};
+use restante::{AccountState, Address, Chat, Event, Message, Progress, State, Status};
 use serde::Serialize;
 use serde_json::json;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::failure::{Failure, Outcome};
+
+/// The `from` of a message that a holder of a group's secret wrote without being a member.
+const HOLDER: &str = "unverified.invalid";
 
 pub(crate) struct Output {
     json: bool,
@@ -95,6 +98,12 @@ fn describe_event(event: &Event) -> String {
                 "! {address} has new keys. Compare `restante contact safety {address}`, then `restante contact trust {address}`."
             )
         }
+        Event::AccountChanged { address, account: AccountState::Active, .. } => {
+            format!("The account of {address} is active again.")
+        }
+        Event::AccountChanged { address, account, .. } => {
+            format!("! The account of {address} is {}. Messages to it fail.", word(account))
+        }
         Event::Unreadable { reason, from: Some(from), .. }
             if reason == "needs_identified_route" =>
         {
@@ -126,6 +135,9 @@ fn describe_change(change: &str, member: Option<&Address>, by: Option<&Address>)
         "joined" => format!("{who} has joined, brought by {actor}"),
         "removed" => format!("{actor} has removed {who}"),
         "left" => format!("{who} has left"),
+        "vacated" => format!("{who} is no longer a member: the account was deleted or reset"),
+        // By the app, or by the authority when the last admin has gone.
+        "role" if by.is_none() => format!("{who} has a new role"),
         "role" => format!("{actor} has changed the role of {who}"),
         "rekeyed" => format!("{actor} has renewed the group's keys"),
         "halted" => "halted, because its authority has signed a false history".to_owned(),
@@ -151,10 +163,10 @@ fn describe_message(message: &Message) -> String {
         time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R"),
         message.id
     );
-    line += &if message.unverified {
-        "an unverified holder".to_owned()
-    } else {
-        message.from.to_string()
+    line += &match message.from.to_string() {
+        from if !message.unverified => from,
+        from if from == HOLDER => "an unverified holder".to_owned(),
+        from => format!("{from} (unverified: new keys)"),
     };
     if message.chat != Chat::Direct(message.from.clone()) {
         write!(line, " → {}", message.chat).ok();

@@ -14,7 +14,7 @@ use crate::{
 /// The labels of the accounts, each of which needs a user of its own.
 const LABELS: [&str; 3] = ["a", "b", "c"];
 
-/// A user of the login who has no account.
+/// A user of the login who has no account. One that an earlier run deleted needs a fresh login.
 pub(super) struct TestUser {
     pub(super) label: &'static str,
     pub(super) name: String,
@@ -57,7 +57,12 @@ pub(super) async fn check(
     let bare = BareAccount::new(wire, &accounts.name("c"), None)?;
     let outcome = register(accounts.bare.insert(bare), &token).await;
     // After a refusal there is nothing to delete. After any other failure there may be.
-    let refusals = [ErrorCode::InvalidLogin, ErrorCode::NameTaken, ErrorCode::Forbidden];
+    let refusals = [
+        ErrorCode::InvalidLogin,
+        ErrorCode::StaleLogin,
+        ErrorCode::NameTaken,
+        ErrorCode::Forbidden,
+    ];
     let is_refusal = |failure: &Failure| refusals.iter().any(|code| failure.is(*code));
     if outcome.as_ref().is_err_and(is_refusal) {
         accounts.bare = None;

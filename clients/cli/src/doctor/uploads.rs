@@ -84,14 +84,22 @@ impl BareAccount {
             Device::certify(&address, &identity_key, public_key(&device_key), olm.public_key());
         let identity =
             Identity::found(address, &recovery_seed.signing_key(), &identity_key, 1, device);
-        let registration =
-            Register { identity, prekeys, invite_only: true, code, token: None, reset: false };
+        let registration = Register {
+            identity,
+            prekeys,
+            invite_only: true,
+            code,
+            token: None,
+            reset: false,
+            approval: None,
+        };
         Ok(Self { wire: wire.clone(), device_seed, registration })
     }
 
     pub(super) async fn register(&mut self, token: Option<&str>) -> Outcome {
         self.registration.token = token.map(LoginToken::new);
-        self.signed(&self.registration).await.map(drop)
+        while !self.signed(&self.registration).await?.finished {}
+        Ok(())
     }
 
     pub(super) fn address(&self) -> &Address {
