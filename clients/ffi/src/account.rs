@@ -55,6 +55,7 @@ impl Client {
     }
 
     /// On the first device: removes the account from the relay, and empties this device's store.
+    /// The name stays reserved for the phrase, or a fresh login.
     pub async fn delete_account(&self) -> Result<()> {
         self.run(|sdk| async move { sdk.delete_account().await }).await
     }

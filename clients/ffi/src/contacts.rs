@@ -15,6 +15,17 @@ pub enum ContactStanding {
     Blocked,
 }
 
+/// What has become of someone's account, as this device last learned.
+#[derive(uniffi::Enum)]
+pub enum AccountState {
+    /// It can be written to.
+    Active,
+    /// Its relay has suspended it. Messages to it fail with `recipient_suspended`.
+    Suspended,
+    /// It has been deleted. Messages to it fail with `unknown_recipient`.
+    Gone,
+}
+
 /// Someone this account knows of.
 #[derive(uniffi::Record)]
 pub struct ContactInfo {
@@ -28,6 +39,7 @@ pub struct ContactInfo {
     pub devices_without_keys: u64,
     /// Whether they have new keys that wait to be trusted.
     pub identity_changed: bool,
+    pub account: AccountState,
 }
 
 /// What a new link allows.
@@ -60,6 +72,9 @@ pub struct ContactLink {
 same_variants!(restante::Standing => ContactStanding {
     Stranger, Accepted, Blocked
 } else Stranger);
+same_variants!(restante::AccountState => AccountState {
+    Active, Suspended, Gone
+} else Suspended);
 
 #[uniffi::export]
 impl Client {
@@ -73,6 +88,7 @@ impl Client {
             devices: it.devices as u64,
             devices_without_keys: it.devices_without_keys as u64,
             identity_changed: it.identity_changed,
+            account: it.account.into(),
         };
         Ok(contacts.into_iter().map(describe).collect())
     }
@@ -120,7 +136,9 @@ impl Client {
         self.run(|sdk| async move { sdk.safety_number(&sdk.parse_address(&address)?).await }).await
     }
 
-    /// Accepts a contact's changed identity, and takes in the mail that waited for this.
+    /// Accepts a contact's changed identity, takes in the mail that waited for this, and sends
+    /// again what the old keys never got. It fails with `identity_changed` if the keys have changed
+    /// again since their safety number was shown.
     pub async fn trust(&self, address: String) -> Result<()> {
         self.run(|sdk| async move { sdk.trust(&sdk.parse_address(&address)?).await }).await
     }

@@ -1,6 +1,6 @@
 //! What happens to an account.
 
-use crate::{Message, Status};
+use crate::{AccountState, Message, Status};
 
 /// Something that happened, in the order that this device learned of it.
 #[derive(uniffi::Enum)]
@@ -13,13 +13,16 @@ pub enum Event {
     /// Messages are missing from a chat, or that count has changed. `id` is the gap's row in the
     /// history. At 0 they have all come, and the row has gone.
     Gap { chat: String, id: String, missing: u64 },
-    /// A contact has a new recovery key. Their mail waits until it is trusted.
+    /// A contact or a fellow member has a new recovery key. A contact's mail waits until it is trusted.
     IdentityChanged { address: String },
+    /// A contact's account has been suspended or deleted, or is active again.
+    AccountChanged { address: String, account: AccountState },
     /// Mail was set aside. Where the sender is known, they are asked to send it again.
     Unreadable { reason: String, sender: Option<String> },
     /// An invitation to a group. The title is as the inviter gives it.
     Invited { uri: String, sender: String, title: String },
-    /// `change` is `joined`, `removed`, `left`, `role`, `rekeyed` or `halted`.
+    /// `change` is `joined`, `removed`, `left`, `vacated`, `role`, `rekeyed` or `halted`. A seat is
+    /// vacated when its account is deleted or reset. `changed_by` is absent unless a member did it.
     GroupChanged { uri: String, change: String, member: Option<String>, changed_by: Option<String> },
     /// A contact is calling.
     CallReceived { id: String, sender: String },
@@ -50,6 +53,9 @@ impl From<restante::Event> for Event {
             }
             Sdk::IdentityChanged { address, .. } => {
                 Self::IdentityChanged { address: text(address) }
+            }
+            Sdk::AccountChanged { address, account, .. } => {
+                Self::AccountChanged { address: text(address), account: account.into() }
             }
             Sdk::Unreadable { reason, from, .. } => {
                 Self::Unreadable { reason, sender: from.map(text) }

@@ -75,7 +75,8 @@ pub struct Message {
     pub state: Option<MessageState>,
     /// From a stranger who has not been accepted.
     pub is_request: bool,
-    /// From a holder of a group's secret who is no member. `sender` is then not to be believed.
+    /// `sender` is not to be believed: this is from a member whose new keys are not trusted yet, or,
+    /// as `unverified.invalid`, from a holder of a group's secret who is no member.
     pub is_unverified: bool,
     /// Received, and not yet read on any device of the account.
     pub is_unread: bool,

@@ -57,6 +57,10 @@ pub struct Registration {
     /// Replaces the user's account, and all that it holds. It needs a login of the last five minutes.
     #[uniffi(default = false)]
     pub reset: bool,
+    /// The app's backend's word that the user has just logged in, for a token that does not say
+    /// when. It works once.
+    #[uniffi(default = None)]
+    pub approval: Option<String>,
 }
 
 /// The app's own login.
@@ -118,7 +122,8 @@ pub async fn create_account(
     login: Option<Arc<dyn Login>>,
 ) -> Result<NewAccount> {
     let (options, transfers) = options.parse()?;
-    let Registration { relay, name, invite_only, code, recovery_secret, reset } = registration;
+    let Registration { relay, name, invite_only, code, recovery_secret, reset, approval } =
+        registration;
     let mut request = match login {
         Some(login) => {
             // Asked here, on the caller's thread, where Python's event loop is.
@@ -132,7 +137,7 @@ pub async fn create_account(
         None => restante::Registration::new("", relay),
     };
     (request.name, request.invite_only) = (name, invite_only);
-    (request.code, request.reset) = (code, reset);
+    (request.code, request.reset, request.approval) = (code, reset, approval);
     if let Some(secret) = recovery_secret {
         request = request.recovery_secret(&exactly_32("recovery secret", &secret)?);
     }
@@ -159,7 +164,8 @@ pub async fn request_device(
     .await
 }
 
-/// Takes an account over from its phrase, and revokes every other device.
+/// Takes an account over from its phrase, and revokes every other device. A deleted account
+/// comes back empty.
 #[uniffi::export]
 pub async fn recover_account(
     options: ClientOptions,

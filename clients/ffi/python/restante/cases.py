@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from . import _native
 
 __all__ = [
+    "AccountChanged",
     "ApnsToken",
     "ArchiveBucket",
     "ArchiveFolder",
@@ -42,6 +43,7 @@ MessageReceived = _native.UniffiEnumVariantEventMessageReceived
 StatusChanged = _native.UniffiEnumVariantEventStatusChanged
 Gap = _native.UniffiEnumVariantEventGap
 IdentityChanged = _native.UniffiEnumVariantEventIdentityChanged
+AccountChanged = _native.UniffiEnumVariantEventAccountChanged
 Unreadable = _native.UniffiEnumVariantEventUnreadable
 Invited = _native.UniffiEnumVariantEventInvited
 GroupChanged = _native.UniffiEnumVariantEventGroupChanged

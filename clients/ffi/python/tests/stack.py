@@ -22,8 +22,14 @@ def running(command: list[str], folder: Path) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def relay(folder: Path) -> Iterator[str]:
+def relay(folder: Path, *flags: str) -> Iterator[str]:
     """The URL of a new local stack."""
-    command = ["restante-dev", "up", "--port", "0", "--data", str(folder / "relay")]
+    command = ["restante-dev", "up", "--port", "0", "--data", str(folder / "relay"), *flags]
     with running(command, folder) as output:
         yield json.loads(output.readline())["http"]
+
+
+def mock_token(url: str, user: str) -> str:
+    """A fresh login at a stack that runs with `--mock-login`."""
+    command = ["restante-dev", "token", user, "--port", url.rpartition(":")[2]]
+    return subprocess.check_output(command, text=True).strip()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from firewall import without_websockets
-from stack import relay
+from stack import mock_token, relay
 
 import restante
 from restante import Client, ClientOptions, Draft, MessageQuery, Registration
@@ -144,6 +144,43 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
             await restante.create_account(self.options("app"), registration, LoggedOut())
         self.assertEqual(refused.exception.code, "login_failed")
         self.assertIn("nobody is logged in", refused.exception.detail)
+
+    async def test_an_approval_reaches_the_relay(self) -> None:
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        url = self.enterContext(relay(folder, "--mock-login"))
+
+        class Ann(restante.Login):
+            async def token(self) -> str:
+                return mock_token(url, "ann")
+
+        ann = await restante.create_account(self.options("ann"), Registration(relay=url), Ann())
+        self.addAsyncCleanup(ann.client.suspend)
+        reset = Registration(relay=url, reset=True, approval="not an approval")
+        with self.assertRaisesRegex(restante.RestanteError, "the approval is malformed"):
+            await restante.create_account(self.options("new phone"), reset, Ann())
+
+    async def test_a_deleted_contact_is_gone(self) -> None:
+        alice, bob = await self.pair()
+        [contact] = await alice.contacts()
+        self.assertEqual(contact.account, restante.AccountState.ACTIVE)
+        await bob.delete_account()
+        await alice.sync()
+        event = await first(restante.AccountChanged, restante.events(alice))
+        [contact] = await alice.contacts()
+        self.assertEqual((event.address, event.account), (contact.address, contact.account))
+        self.assertEqual(contact.account, restante.AccountState.GONE)
+
+    async def test_a_withdrawn_invitation_admits_nobody(self) -> None:
+        alice, bob = await self.pair()
+        group = await alice.create_group(restante.GroupOptions(title="Lunch"))
+        link = await bob.create_link(restante.LinkOptions(allow_invitations=True))
+        await alice.invite(group.uri, link.link)
+        await bob.sync()
+        await alice.withdraw_invitation(group.uri, "bob")
+        with self.assertRaises(restante.RefusedError) as refused:
+            await bob.accept_invitation(group.uri)
+        self.assertEqual(refused.exception.code, "invitation_refused")
+        self.assertEqual((await bob.group(group.uri)).standing, restante.GroupStanding.GONE)
 
     async def test_a_suspended_app_is_notified_and_then_gets_the_event(self) -> None:
         alice, bob = await self.person("alice"), await self.person("bob")

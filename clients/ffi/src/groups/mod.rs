@@ -27,7 +27,7 @@ impl Client {
         self.in_group(&uri, |sdk, uri| async move { sdk.group(&uri) }).await
     }
 
-    /// Asks a group's relay for changes.
+    /// Asks a group's relay for changes, and has it check that an admin is left.
     pub async fn refresh_group(&self, uri: String) -> Result<GroupInfo> {
         self.in_group(&uri, |sdk, uri| async move { sdk.refresh_group(&uri).await }).await
     }
@@ -41,7 +41,16 @@ impl Client {
             .await
     }
 
-    /// Joins a group that this account has been invited to.
+    /// Voids every invitation that someone holds. Any member who may invite can.
+    pub async fn withdraw_invitation(&self, uri: String, address: String) -> Result<()> {
+        self.in_group(&uri, |sdk, uri| async move {
+            sdk.withdraw_invitation(&uri, &sdk.parse_address(&address)?).await
+        })
+        .await
+    }
+
+    /// Joins a group that this account has been invited to. An invitation that is no longer good
+    /// fails with `invitation_refused`.
     pub async fn accept_invitation(&self, uri: String) -> Result<GroupInfo> {
         self.in_group(&uri, |sdk, uri| async move { sdk.accept_invitation(&uri).await }).await
     }
@@ -59,7 +68,7 @@ impl Client {
         .await
     }
 
-    /// Sets what a member may do. Only the creator may.
+    /// Sets what a member may do. Any admin may.
     pub async fn set_rights(
         &self,
         uri: String,

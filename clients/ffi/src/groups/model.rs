@@ -16,7 +16,7 @@ pub enum GroupProfile {
     Bearer,
 }
 
-/// What a member may do.
+/// What a member may do. Whoever may invite and remove is an admin, and also sets roles.
 #[derive(uniffi::Record)]
 pub struct Rights {
     #[uniffi(default = true)]
@@ -39,7 +39,7 @@ pub enum GroupStanding {
     Member,
     /// It has left, and the group's relay has yet to be told.
     Leaving,
-    /// It has left, been removed, or declined.
+    /// It has left, been removed or declined, or its invitation is no longer good.
     Gone,
     /// The group's relay has signed a history that does not verify.
     Halted,
