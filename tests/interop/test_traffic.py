@@ -115,8 +115,11 @@ def use_the_rest(relay: Relay) -> None:
     id_ = relay.create_conversation(carol, os.urandom(32))
     relay.post("/conversations/parcels", parcels | {"conversation": id_}, by)
     relay.post("/conversations/backlog", {"conversation": id_, "after": 0}, by)
-    relay.post("/conversations/gone", {"conversation": id_, "members": [carol.address]}, by)
+    relay.post("/conversations/check", {"conversation": id_, "members": [carol.address]}, by)
+    relay.post("/conversations/withdraw", {"conversation": id_, "invitee": "alice.a.test"}, by)
     assert len(relay.post("/admissions/list", {}, by)["conversations"]) == 1
 
     manager = (f"manager.{relay.domain}", MANAGER)
     relay.post("/accounts/manage", {"address": carol.address, "action": "suspend"}, manager)
+    assert relay.look_up(carol.address)["suspended"]
+    assert relay.post("/changes", {"after": 0})["tags"]

@@ -9,6 +9,7 @@ from mnemonic import Mnemonic
 from documents import API
 from peer.acks import sign_ack, signing_string
 from peer.chain import ALL_RIGHTS, Chain, candidate, rights, seat
+from peer.changes import Head, tag
 from peer.channel import BODY_SIZES, handshake
 from peer.ciphers import AEAD_OVERHEAD, ENVELOPE_OVERHEAD, Context, EnvelopeKey, aead
 from peer.encoding import Id, Map, derive, digest, pad, to_cbor, to_json, transcript, unb64
@@ -173,7 +174,52 @@ def chains() -> list[Map]:
     run.seats, run.epoch = {}, 2
     proposal = run.propose(manager, {"remove": BOB.address}, transcript("remove", BOB.address))
     second.append(run.accept(proposal, AUTHORITY))
-    return [{"uri": own.uri, "revisions": first}, {"uri": run.uri, "revisions": second}]
+    return [
+        {"uri": own.uri, "revisions": first},
+        {"uri": run.uri, "revisions": second},
+        succession(),
+    ]
+
+
+def succession() -> Map:
+    """The creator's seat is vacated. Bob becomes the admin, invites her back and sets her role."""
+    chain = Chain("example.org", ALICE, NONCE[8:])
+    revisions = [chain.accept(chain.create(AUTHORITY.public), AUTHORITY)]
+    revisions.append(
+        chain.accept(chain.join(ALICE, BOB, 1, TIME), AUTHORITY, NEXT_AUTHORITY.public)
+    )
+    revisions.append(chain.accept(chain.vacate(NEXT_AUTHORITY, ALICE), NEXT_AUTHORITY))
+    revisions.append(chain.accept(chain.promote(NEXT_AUTHORITY), NEXT_AUTHORITY))
+    revisions.append(chain.accept(chain.join(BOB, ALICE, ALL_RIGHTS, TIME), NEXT_AUTHORITY))
+    chain.seats[ALICE], chain.epoch = 1, 3
+    change = {"set_rights": (ALICE.address, rights(1))}
+    proposal = chain.propose(BOB, change, transcript("set-rights", ALICE.address, 1))
+    revisions.append(chain.accept(proposal, NEXT_AUTHORITY))
+    return {"uri": chain.uri, "revisions": revisions}
+
+
+def change_log() -> Map:
+    tags = [tag(account.recovery_key.public) for account in (ALICE, BOB)]
+    head = Head().append(tags[0]).append(tags[1])
+    return {
+        "domain": "example.org",
+        "relay_seed": seed("authority"),
+        "tags": b"".join(tags),
+        "head": {"size": head.size, "digest": head.digest},
+        "check": head.check,
+        "signature": AUTHORITY.sign(head.page_end("example.org")),
+    }
+
+
+def approval() -> Map:
+    manager, user = "manager.example.org", ALICE.address.encode()
+    by = (manager, Key(seed("manager")))
+    return {
+        "manager": manager,
+        "manager_seed": seed("manager"),
+        "time": TIME,
+        "approval": authorization("example.org", by, "approve-login", TIME, user),
+    }
 
 
 def group(drawn: Map) -> Map:
@@ -221,9 +267,11 @@ def compute(drawn: Map) -> str:
             "download_key": derive(secret, "media-download"),
         },
         "request_by_alice": request(),
+        "approval_for_alice": approval(),
         "acks_by_bob": acks(),
         "alice_to_bob": direct(drawn),
         "chains": chains(),
+        "change_log": change_log(),
         "group_alice_to_bob": group(drawn),
         "file": {
             "key": secret,

@@ -1,12 +1,23 @@
 """A conversation's chain of revisions. It signs what it is told to, and leaves the rules out."""
 
 import hashlib
+from dataclasses import dataclass
 
 from .encoding import Id, Map, digest, transcript
 from .identity import Account, Key
 
 ALL_RIGHTS = 7
-Actor = Account | Key
+ADMIN_RIGHTS = 6
+
+
+@dataclass(frozen=True)
+class Authority:
+    """The relay that orders a conversation, when it makes a change of its own."""
+
+    key: Key
+
+
+Actor = Account | Key | Authority
 
 
 def rights(bits: int) -> Map:
@@ -22,7 +33,7 @@ def candidate(account: Account, bits: int) -> Map:
 
 
 class Chain:
-    def __init__(self, domain: str, founder: Actor, nonce: bytes) -> None:
+    def __init__(self, domain: str, founder: Account | Key, nonce: bytes) -> None:
         """A founder who is only a key is a manager."""
         if isinstance(founder, Account):
             named = transcript("founder", founder.address, founder.recovery_key.public)
@@ -30,6 +41,7 @@ class Chain:
             named = transcript("manager", founder.public)
         self.id = Id("", digest("conversation-id", named, nonce)[:16])
         self.uri = f"https://{domain}/conversations/{self.id}"
+        # In the order of joining.
         self.seats = {founder: ALL_RIGHTS} if isinstance(founder, Account) else {}
         self.number, self.epoch = 0, 1
         self._founder, self._nonce = founder, nonce
@@ -57,15 +69,37 @@ class Chain:
         self.seats[invitee] = bits
         return self.propose(invitee, {"join": invitation}, transcript("join", signed))
 
+    def vacate(self, authority: Key, gone: Account) -> Map:
+        del self.seats[gone]
+        self.epoch += 1
+        signed = transcript("vacate", gone.address)
+        return self.propose(Authority(authority), {"vacate": gone.address}, signed)
+
+    def successor(self) -> Account | None:
+        """The longest-standing member, if there is neither a manager nor an admin."""
+        has_admin = any(bits & ADMIN_RIGHTS == ADMIN_RIGHTS for bits in self.seats.values())
+        if has_admin or isinstance(self._founder, Key):
+            return None
+        return next(iter(self.seats), None)
+
+    def promote(self, authority: Key) -> Map:
+        member = self.successor()
+        assert member, "the conversation needs no admin"
+        self.seats[member] = ALL_RIGHTS
+        signed = transcript("promote", member.address)
+        return self.propose(Authority(authority), {"promote": member.address}, signed)
+
     def propose(self, actor: Actor, change: object, signed: bytes) -> Map:
         """`seats` and `epoch` must already be those that result."""
         xor = 0
         for account, bits in self.seats.items():
             xor ^= int.from_bytes(hashlib.sha256(seat(account, bits)).digest())
         roster, number = xor.to_bytes(32), self.number + 1
-        shown: Map
+        shown: Map | str
         if isinstance(actor, Account):
             key, address, shown = actor.first.key, actor.address, {"member": actor.credential()}
+        elif isinstance(actor, Authority):
+            key, address, shown = actor.key, "", "authority"
         else:
             key, address, shown = actor, "", {"manager": actor.public}
         self._proposed = transcript(

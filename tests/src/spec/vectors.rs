@@ -16,12 +16,13 @@ use restante_crypto::{
 use restante_protocol::{
     Address, Blob, Bytes, ConversationUri, DeviceId, QueueId, Secret, Time,
     ack::{Ack, Claim},
-    api::media::Layout,
+    api::{account::LoginApproval, media::Layout},
     auth::{Authorization, Signed},
     capability::{
         ConversationSecret, DeliveryToken, DownloadKey, DrainKey, LinkToken, ListenerKey,
         PresenceToken, RoomKey, SendAddress, UploadKey,
     },
+    changes::{self, LogHead},
     conversation::{Ledger, Revision, Seats},
     frame::inbox_listener,
     identity::{Device, Identity},
@@ -143,6 +144,15 @@ fn a_request_is_signed() {
 }
 
 #[test]
+fn a_manager_approves_a_login() {
+    let (given, alice) = (&VECTORS["approval_for_alice"], identity("alice").address);
+    let (manager, manager_key): (Address, _) =
+        (read(&given["manager"]), key(&given["manager_seed"]));
+    let approval = LoginApproval::sign(&manager, &manager_key, &alice, read(&given["time"]));
+    same(approval, &given["approval"]);
+}
+
+#[test]
 fn acks_are_signed_by_the_identity_key_or_a_device() {
     let (alice, bob) = (identity("alice"), identity("bob"));
     let signers = [("identity_seed", None), ("device_seed", bob.devices.first())];
@@ -184,7 +194,18 @@ fn chains_with_every_change_verify() {
         }
         (ledger.number, ledger.epoch)
     });
-    assert_eq!(epochs.collect::<Vec<_>>(), [(5, 4), (3, 2)]);
+    assert_eq!(epochs.collect::<Vec<_>>(), [(5, 4), (3, 2), (6, 3)]);
+}
+
+#[test]
+fn changes_are_tagged_chained_and_signed() {
+    let given = &VECTORS["change_log"];
+    let tags = ["alice", "bob"].map(|name| changes::tag(&identity(name).recovery_key));
+    assert_eq!(changes::tags_in(&read::<Blob>(&given["tags"])).collect::<Vec<_>>(), tags);
+    let head = tags.into_iter().fold(LogHead::EMPTY, LogHead::append);
+    same(head, &given["head"]);
+    same(head.check(), &given["check"]);
+    same(head.sign(&read(&given["domain"]), &key(&given["relay_seed"])), &given["signature"]);
 }
 
 #[test]
