@@ -7,6 +7,7 @@ mod backlog;
 mod bounds;
 mod chain;
 mod cli;
+mod cli_endings;
 mod crashes;
 mod devices;
 mod documents;

@@ -58,6 +58,16 @@ async fn doctor_leaves_the_account_of_a_user_who_has_one_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn doctor_needs_fresh_logins_for_the_users_of_an_earlier_run() {
+    let app = App::new().await;
+    let tokens = ["x", "y", "z"].map(|user| app.token(user));
+    assert_eq!(doctor(&app, &tokens).await.code, 0);
+    let again = doctor(&app, &tokens).await;
+    assert_eq!(checks(&again, false), ["login"], "{again:?}");
+    assert_eq!(checks(&again, true), ["discovery"], "{again:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn doctor_names_what_is_wrong_with_the_tokens() {
     let app = App::new().await;
     let tokens = |users: &[&str]| users.iter().map(|user| app.token(user)).collect::<Vec<_>>();

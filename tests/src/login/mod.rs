@@ -3,6 +3,7 @@
 mod after_resets;
 mod backend;
 mod cli;
+mod cli_approval;
 mod doctor;
 mod issuer;
 mod mock;
