@@ -9,6 +9,7 @@
 mod commands;
 mod devices;
 mod direct;
+mod endings;
 mod everyday;
 mod federation;
 mod files;

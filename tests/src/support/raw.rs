@@ -99,6 +99,7 @@ impl RawAccount {
                     code: None,
                     token: None,
                     reset: false,
+                    approval: None,
                 },
             )
             .await

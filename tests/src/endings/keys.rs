@@ -1,0 +1,66 @@
+//! One record of each person's keys, for direct chats and groups alike.
+
+use restante::Query;
+
+use super::relays::{Relays, group_of, has_read, refusal, warnings};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_contact_under_another_key_in_a_group_is_reported_once_and_unverified_until_trusted() {
+    let relays = Relays::start::<1>().await;
+    let (lost, cy) = (relays.user("bob").await, relays.user("cy").await);
+    let ann = relays.friend_of(&lost, "ann").await;
+    let bob = relays.reset(&lost).await;
+    let group = group_of(&cy, &[&ann, &bob]).await;
+
+    for (text, trusted) in [("it is me", false), ("thank you", true)] {
+        if trusted {
+            ann.trust(bob.address()).await.unwrap();
+        }
+        bob.say_in(&group, text).await;
+        relays.sync_until("Ann has read it", &[&ann, &bob], || has_read(&ann, &group, text)).await;
+        let message = ann.history(&Query::chat(group.clone())).unwrap().pop().unwrap();
+        assert_eq!((&message.from, message.unverified), (bob.address(), !trusted), "{text}");
+    }
+    assert_eq!(warnings(&ann, &bob), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_key_first_seen_in_a_group_is_compared_with_what_the_directory_gives_later() {
+    let relays = Relays::start::<1>().await;
+    let (ann, cy) = (relays.user("ann").await, relays.user("cy").await);
+    let lost = relays.user("bob").await;
+    group_of(&cy, &[&lost, &ann]).await;
+    relays.settle(&[&ann]).await;
+    assert_eq!(warnings(&ann, &lost), 0);
+
+    let bob = relays.reset(&lost).await;
+    refusal(&ann, &bob, "we met in the group").await;
+    assert_eq!(warnings(&ann, &bob), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn trust_takes_only_the_key_whose_safety_number_was_shown() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let ann = relays.friend_of(&lost, "ann").await;
+    let second = relays.reset(&lost).await;
+    ann.sync().await.unwrap();
+    let shown = ann.safety_number(second.address()).await.unwrap();
+    assert_eq!(shown, second.safety_number(ann.address()).await.unwrap());
+
+    let third = relays.reset(&second).await;
+    third.say(&ann, "unseen").await;
+    // At the second try the key is known, and has still not been shown.
+    for _ in 0..2 {
+        assert_eq!(ann.trust(third.address()).await.unwrap_err().code(), "identity_changed");
+    }
+    assert_eq!(refusal(&ann, &third, "unsent").await.as_deref(), Some("identity_changed"));
+    assert!(!has_read(&ann, &third.chat(), "unseen"));
+
+    let shown = ann.safety_number(third.address()).await.unwrap();
+    assert_eq!(shown, third.safety_number(ann.address()).await.unwrap());
+    ann.trust(third.address()).await.unwrap();
+    relays.exchange(&ann, &third, "compared").await;
+    assert!(has_read(&ann, &third.chat(), "unseen"));
+    assert!(!has_read(&third, &ann.chat(), "unsent"));
+}

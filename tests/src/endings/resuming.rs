@@ -1,0 +1,96 @@
+//! Mail goes on after a reset is trusted, or a suspension lifted.
+
+use restante::{AccountState, Event, IdentityChange, Route, State};
+use restante_protocol::api::post::PostAnonymous;
+
+use super::relays::{Relays, contact, has_read, refusal, warnings};
+use crate::support::{Person, queues::withhold, raw, trace::requests};
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_was_written_before_a_reset_was_known_reaches_the_new_keys() {
+    let relays = Relays::start::<1>().await;
+    for (policy, names) in
+        [(IdentityChange::Block, ["ann", "bob"]), (IdentityChange::Notify, ["cy", "dan"])]
+    {
+        let lost = relays.user(names[0]).await;
+        let peer = relays.friend_of(&lost, names[1]).await;
+        let peer = peer.reopen(|options| options.on_identity_change = policy);
+        // A connected peer has just read the log, and does not read it again to send.
+        let connection = peer.connect();
+        connection.ready().await.unwrap();
+        let new = relays.reset(&lost).await;
+        let sent = peer.say(&lost, "between").await;
+        assert_eq!((sent.state, sent.route), (State::DeliveredRecipientRelay, Route::Anonymous));
+
+        if policy == IdentityChange::Block {
+            let is_known = || contact(&peer, &new).identity_changed;
+            relays.sync_until("the reset is known", &[&peer], is_known).await;
+            relays.settle(&[&peer, &new]).await;
+            assert!(!has_read(&new, &peer.chat(), "between"));
+            peer.trust(new.address()).await.unwrap();
+        }
+        let has_tick = || peer.state(sent.id) == State::DeliveredClient;
+        relays.sync_until("it has tick 2", &[&peer, &new], has_tick).await;
+        // Not "hello", which the lost phone has confirmed.
+        assert_eq!(new.texts(&peer), ["between"]);
+        assert_eq!(warnings(&peer, &new), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mail_of_a_lost_phone_that_comes_after_the_reset_is_never_shown() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let ann = relays.friend_of(&lost, "ann").await;
+    let early = held_back(&relays, &lost, &ann, "before trust").await;
+    let late = held_back(&relays, &lost, &ann, "after trust").await;
+    let bob = relays.reset(&lost).await;
+    ann.sync().await.unwrap();
+    assert!(contact(&ann, &bob).identity_changed);
+
+    raw::call(&relays.stack, &early).await.unwrap();
+    ann.sync().await.unwrap();
+    ann.trust(bob.address()).await.unwrap();
+    raw::call(&relays.stack, &late).await.unwrap();
+    relays.exchange(&ann, &bob, "new phone").await;
+    for text in ["before trust", "after trust"] {
+        assert!(!has_read(&ann, &bob.chat(), text), "{text}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_suspended_contact_is_reported_and_their_mail_works_again_after_a_resumption() {
+    let relays = Relays::start::<1>().await;
+    let bob = relays.user("bob").await;
+    let ann = relays.friend_of(&bob, "ann").await;
+    for (suspended, state, refused) in [
+        (true, AccountState::Suspended, Some("recipient_suspended")),
+        (false, AccountState::Active, None),
+    ] {
+        relays.suspend(&bob, suspended).await;
+        ann.sync().await.unwrap();
+        assert_eq!(contact(&ann, &bob).account, state);
+        assert_eq!(refusal(&ann, &bob, &format!("{suspended}")).await.as_deref(), refused);
+        let change = |event| match event {
+            Event::AccountChanged { address, account, .. } => Some((address, account)),
+            _ => None,
+        };
+        let changes: Vec<_> = ann.take_events().into_iter().filter_map(change).collect();
+        assert_eq!(changes, [(bob.address().clone(), state)]);
+    }
+
+    relays.exchange(&bob, &ann, "back").await;
+    assert_eq!(["true", "false"].map(|text| has_read(&bob, &ann.chat(), text)), [false, true]);
+    relays.settle(&[&ann, &bob]).await;
+    for (from, to) in [(&ann, &bob), (&bob, &ann)] {
+        assert_eq!(from.say(to, "private again").await.route, Route::Anonymous);
+    }
+}
+
+/// The post that carries `text`, taken out of its mailbox unread.
+async fn held_back(relays: &Relays, from: &Person, to: &Person, text: &str) -> PostAnonymous {
+    relays.stack.clear_trace();
+    from.say(to, text).await;
+    withhold(&relays.stack).await;
+    requests::<PostAnonymous>(&relays.stack).into_iter().find(|post| post.wake).unwrap()
+}
