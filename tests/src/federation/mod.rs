@@ -12,6 +12,6 @@ mod groups;
 mod outages;
 mod processes;
 mod providing;
-mod site;
+pub(crate) mod site;
 mod trust;
 mod wire;

@@ -15,15 +15,22 @@ use super::{
 };
 use crate::support::{Person, World, queues::first_page, scratch, trace::requests};
 
-pub(super) struct Site {
+pub(crate) struct Site {
     world: World,
     pub(super) front: Front,
     options: restante_dev::Options,
-    map: String,
+    /// The value of `RESTANTE_RELAYS`.
+    pub(crate) map: String,
 }
 
 /// `a.test`, `b.test` and so on, which federate with each other.
 pub(super) async fn sites<const N: usize>() -> [Site; N] {
+    sites_with(|_| {}).await
+}
+
+pub(crate) async fn sites_with<const N: usize>(
+    configure: impl Fn(&mut restante_dev::Options),
+) -> [Site; N] {
     let (fronts, map) = fronts::<N>();
     let clock = Arc::new(TestClock::new());
     clock.freeze();
@@ -35,6 +42,7 @@ pub(super) async fn sites<const N: usize>() -> [Site; N] {
         options.public_url = Some(front.url.clone());
         options.clock = Arc::clone(&clock);
         options.variables.insert("RESTANTE_RELAYS".to_owned(), map.clone());
+        configure(&mut options);
         let stack = Stack::start(options.clone()).await.unwrap();
         front.open(stack.address());
         sites.push(Site { world: World { stack, folder }, front, options, map: map.clone() });

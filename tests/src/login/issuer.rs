@@ -15,8 +15,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 
-pub(super) struct Issuer {
-    pub(super) url: String,
+pub(crate) struct Issuer {
+    pub(crate) url: String,
     pub(super) state: Arc<Published>,
     server: JoinHandle<()>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Published {
     pub(super) down: AtomicBool,
 }
 
-pub(super) struct Key {
+pub(crate) struct Key {
     id: String,
     pair: Pair,
 }
@@ -39,7 +39,7 @@ enum Pair {
 }
 
 impl Issuer {
-    pub(super) async fn start(key: &Key) -> Self {
+    pub(crate) async fn start(key: &Key) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         // With a path, as Cognito's has.
         let url = format!("http://{}/pool", listener.local_addr().unwrap());
@@ -78,7 +78,7 @@ async fn keys(State(state): State<Arc<Published>>) -> Result<Json<Value>, Status
 }
 
 impl Key {
-    pub(super) fn ec(id: &str) -> Self {
+    pub(crate) fn ec(id: &str) -> Self {
         let pair = EcdsaKeyPair::generate(&signature::ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
         Self { id: id.to_owned(), pair: Pair::Ec(Box::new(pair)) }
     }
@@ -103,7 +103,7 @@ impl Key {
         }
     }
 
-    pub(super) fn sign(&self, claims: &Value) -> String {
+    pub(crate) fn sign(&self, claims: &Value) -> String {
         self.sign_with(&json!({}), claims)
     }
 

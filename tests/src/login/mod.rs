@@ -5,7 +5,7 @@ mod backend;
 mod cli;
 mod cli_approval;
 mod doctor;
-mod issuer;
+pub(crate) mod issuer;
 mod mock;
 #[path = "../../../clients/sdk/examples/manager/orders.rs"]
 mod orders;
