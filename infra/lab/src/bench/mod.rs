@@ -1,6 +1,8 @@
 //! `restante-lab bench`: measurements against a throwaway stack. Each prints one line of JSON.
 
+mod appending;
 mod backlog;
+mod changes;
 mod cold;
 mod contacts;
 mod direct;
@@ -40,6 +42,8 @@ pub(crate) enum Bench {
     Drain(drain::Args),
     /// Sending and receiving with many contacts, beside 10
     Contacts(contacts::Args),
+    /// Following the change log for a day, and appending to it under load
+    Changes(changes::Args),
     /// What a stack that nobody uses costs in a month
     Idle,
     /// Time and client memory for one file, up and down
@@ -60,6 +64,7 @@ impl Bench {
             Self::Cold(args) => cold::run(args).await,
             Self::Drain(args) => drain::run(args).await,
             Self::Contacts(args) => contacts::run(args).await,
+            Self::Changes(args) => changes::run(args).await,
             Self::Idle => idle::run().await,
             Self::Files(args) => files::run(args).await,
             Self::History(args) => history::run(args).await,
