@@ -38,12 +38,44 @@ async fn fixed_seeds_break_no_promise() {
     let (messages, faults) = (number(&total, "/messages"), number(&total, "/faults"));
     assert!(messages >= 30 && faults >= 10, "the runs did next to nothing: {total}");
 
-    let causes = ["gap_deleted", "gap_no_holder", "expired", "no_trace", "blocked"];
+    let causes = ["gap_deleted", "gap_no_holder", "expired", "no_trace", "blocked", "ended"];
     let others = ["/messages", "/faults", "/gaps", "/consents"].map(str::to_owned);
     for pointer in causes.map(|cause| format!("/missing/{cause}")).into_iter().chain(others) {
         let sum: u64 = lines.iter().map(|line| number(line, &pointer)).sum();
         assert_eq!(number(&total, &pointer), sum, "{pointer}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_seed_with_each_ending_of_an_account_breaks_no_promise() {
+    // The seed is chosen for its actions, which change with their weights.
+    let (_, total) = simulate(&["--seed", "120343", "--seeds", "1", "--steps", "20"]).await;
+    for alternatives in [
+        &["resets"][..],
+        &["trusts"],
+        &["suspensions"],
+        &["resumptions"],
+        &["deletions_by_owner", "deletions_by_manager"],
+        &["admins_left", "admins_demoted", "admins_appointed"],
+        &["late_anonymous_sends"],
+    ] {
+        let has_happened = |name: &&str| number(&total, &format!("/actions/{name}")) > 0;
+        assert!(alternatives.iter().any(has_happened), "{alternatives:?}: {total}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_changes_bench_follows_a_day_and_sees_each_entry_once() {
+    let sizes = ["--accounts", "20000", "--contacts", "2", "--rate", "5", "--seconds", "2"];
+    let ran = finish(command("restante-lab").args(["bench", "changes"]).args(sizes), b"").await;
+    assert_eq!(ran.code, 0, "{}", ran.stderr);
+    let report = ran.lines().pop().unwrap();
+    for reader in ["phone", "busy"] {
+        let of = |field: &str| number(&report, &format!("/following/{reader}/{field}"));
+        assert!((400..50_000).contains(&of("bytes_per_day")) && of("lookups") > 0, "{report}");
+    }
+    assert_eq!(number(&report, "/appending/changes"), 10);
+    assert_eq!(report["appending"]["each_entry_once"], true);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use restante::Client;
 
 use super::{
-    shape::NAMES,
+    endings::Ending,
     world::{World, relay_of},
 };
 
@@ -28,7 +28,14 @@ enum Action {
     LinkOrRevoke,
     Recover,
     SendAndVanish,
+    Reset,
+    Suspend,
+    DeleteAccount,
+    Reopen,
+    Trust,
+    SyncStopped,
     Membership,
+    Admins,
     BackUp,
     RollBack,
     CopyRelays,
@@ -43,8 +50,8 @@ enum Action {
 }
 
 const WEIGHTS: &[(Action, usize)] = &[
-    (Action::Send, 84),
-    (Action::Sync, 24),
+    (Action::Send, 80),
+    (Action::Sync, 14),
     (Action::Read, 12),
     (Action::Delete, 6),
     (Action::Listen, 8),
@@ -55,7 +62,14 @@ const WEIGHTS: &[(Action, usize)] = &[
     (Action::LinkOrRevoke, 5),
     (Action::Recover, 1),
     (Action::SendAndVanish, 2),
+    (Action::Reset, 1),
+    (Action::Suspend, 1),
+    (Action::DeleteAccount, 1),
+    (Action::Reopen, 8),
+    (Action::Trust, 8),
+    (Action::SyncStopped, 3),
     (Action::Membership, 6),
+    (Action::Admins, 3),
     (Action::BackUp, 5),
     (Action::RollBack, 4),
     (Action::CopyRelays, 1),
@@ -77,13 +91,24 @@ impl World {
         let (person, name) = (self.model.owner(device), self.model.device_name(device));
         let relay = relay_of(person);
         let domain = self.relays.stacks[relay].domain().to_owned();
+        let (untrusted, stopped) = (self.untrusted(device), self.model.stopped());
         match action.context("there is no action")? {
             Action::Send => {
                 let place = self.any_place(person)?;
                 self.send(device, place).await?;
             }
             Action::Crowd if self.shape.crowd > 0 => Box::pin(self.stir_crowd()).await?,
-            Action::Sync | Action::Crowd => {
+            Action::Reopen if self.model.closed.is_some() => {
+                Box::pin(self.reopen_account()).await?
+            }
+            Action::Trust if !untrusted.is_empty() => {
+                Box::pin(self.trust(device, untrusted[0])).await?;
+            }
+            Action::SyncStopped if !stopped.is_empty() => {
+                let device = stopped[self.dice.below("stopped", stopped.len())];
+                self.sync_stopped(device).await?;
+            }
+            Action::Sync | Action::Crowd | Action::Reopen | Action::Trust | Action::SyncStopped => {
                 self.log(format!("{name} syncs"));
                 self.try_sync(device).await?;
             }
@@ -106,9 +131,13 @@ impl World {
             Action::Block if self.model.block.is_some() => Box::pin(self.unblock()).await?,
             Action::Block => Box::pin(self.block(person)).await?,
             Action::LinkOrRevoke => Box::pin(self.link_or_revoke(device)).await?,
-            Action::Recover => Box::pin(self.recover(person)).await?,
+            Action::Recover => Box::pin(self.end(person, Ending::Recovery)).await?,
+            Action::Reset => Box::pin(self.end(person, Ending::Reset)).await?,
+            Action::Suspend => Box::pin(self.end(person, Ending::Suspension)).await?,
+            Action::DeleteAccount => Box::pin(self.end(person, Ending::Deletion)).await?,
             Action::SendAndVanish => Box::pin(self.send_and_vanish(device)).await?,
             Action::Membership => Box::pin(self.change_membership()).await?,
+            Action::Admins => Box::pin(self.change_admins()).await?,
             Action::BackUp => Box::pin(self.back_up(device)).await?,
             Action::RollBack => self.roll_back()?,
             Action::CopyRelays => self.copy_relays().await?,
@@ -148,9 +177,10 @@ impl World {
         Ok(())
     }
 
-    /// An active device of one of the named people.
+    /// An active device of one of the named people whose account is open.
     pub(super) fn any_device(&mut self) -> Result<usize> {
-        let person = self.dice.below("person", NAMES.len());
+        let people = self.open_people();
+        let person = people[self.dice.below("person", people.len())];
         self.dice.pick("device", &self.model.devices_of(person)).context("no device is left")
     }
 }

@@ -8,7 +8,8 @@ use restante_protocol::{QueueId, limits};
 use restante_store::heads::{Admission, Lane};
 
 use super::{
-    device::sync,
+    model::Closure,
+    shape::NAMES,
     world::{GROUPS, World, relay_of},
 };
 
@@ -32,12 +33,13 @@ impl World {
         self.make_room_for_all().await?;
         Box::pin(self.unblock()).await?;
         self.log("faults stop, and everyone catches up");
-        for device in self.model.retired() {
-            if self.attempt(device, sync).await?.is_ok() {
-                let name = self.model.device_name(device);
-                self.model.violations.insert(format!("not revoked: {name} can still sync"));
-            }
+        if self.model.closed.is_some_and(|(_, closure)| closure == Closure::Suspended) {
+            Box::pin(self.reopen_account()).await?;
         }
+        for device in self.model.stopped() {
+            self.sync_stopped(device).await?;
+        }
+        Box::pin(self.trust_all()).await?;
         let mut consents = Consents::new();
         if !Box::pin(self.first_rounds(&mut consents)).await? {
             Box::pin(self.later_rounds(&mut consents)).await?;
@@ -46,7 +48,20 @@ impl World {
         self.model.check_copies();
         self.check_order()?;
         self.check_files().await?;
+        Box::pin(self.check_admins()).await?;
         self.injector.set_active(active);
+        Ok(())
+    }
+
+    /// The crowd knows the others only from its group, and so has nobody to trust.
+    async fn trust_all(&mut self) -> Result<()> {
+        for person in 0..NAMES.len() {
+            for device in self.model.devices_of(person) {
+                for other in self.untrusted(device) {
+                    self.trust(device, other).await?;
+                }
+            }
+        }
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use futures_util::future::{join_all, try_join_all};
-use restante::{Chat, Client, Connection, Draft, Event, Registration, State};
+use restante::{Chat, Client, Connection, Draft, Event, State};
 use restante_dev::{
     TestClock,
     random_faults::{Kind, Spec},
@@ -93,7 +93,7 @@ pub(super) async fn run(seed: u64, sends: u32) -> Result<(Value, bool)> {
 }
 
 async fn register(relays: &Relays, name: &str, relay: usize) -> Result<Client> {
-    let registration = Registration::new(name, relays.stacks[relay].http());
+    let registration = relays.registration(relay, name).await?;
     let mut options = relays.options(name);
     options.seed = Some(relays.seeds.fresh(name));
     Ok(Box::pin(Client::register(options, registration)).await?.0)

@@ -1,15 +1,10 @@
-//! The actions that change who is entitled to what. Each is tried until it has worked.
+//! The actions that change devices and blocks. Each is tried until it has worked.
 
-use anyhow::{Result, ensure};
-use restante::{Client, DeviceId, GroupStanding, LinkOptions, Rights};
+use anyhow::Result;
+use restante::{Client, DeviceId};
 use restante_protocol::limits;
 
-use super::{
-    device::sync,
-    model::Block,
-    shape::NAMES,
-    world::{GROUPS, World},
-};
+use super::{device::sync, endings::Ending, model::Block, shape::NAMES, world::World};
 
 fn is_listed(client: &Client, id: DeviceId) -> Result<bool> {
     Ok(client.devices()?.iter().any(|listed| listed.device == id))
@@ -23,7 +18,7 @@ impl World {
         let has_room = devices.len() < self.shape.habits_of(person).most_devices;
         match self.dice.pick("revoked", &devices[1..]) {
             Some(linked) if !has_room || self.dice.below("revokes", 3) == 0 => {
-                Box::pin(self.revoke(linked)).await
+                Box::pin(self.end(person, Ending::Revocation(linked))).await
             }
             _ => Box::pin(self.link(person)).await,
         }
@@ -52,6 +47,7 @@ impl World {
 
     pub(super) async fn revoke(&mut self, device: usize) -> Result<()> {
         self.log(format!("{} is revoked", self.model.device_name(device)));
+        self.count("revocations");
         let id = self.devices[device].client.device();
         let revoke = async |first: Client| -> Result<()> {
             first.sync().await?;
@@ -63,12 +59,13 @@ impl World {
         let first = self.decider(self.model.owner(device)).await?;
         self.insist(first, revoke).await?;
         self.observe_all(device)?;
-        self.model.retire(device);
+        self.model.retire(device, self.relays.now());
         Ok(())
     }
 
     pub(super) async fn recover(&mut self, person: usize) -> Result<()> {
         self.log(format!("{} recovers on device {}", NAMES[person], self.devices.len()));
+        self.count("recoveries");
         let (setup, url, phrase) = (self.setup(), self.url(person), self.phrases[person].clone());
         let recover = async |_: Client| -> Result<Client> {
             match Client::recover(setup.fresh_options(), NAMES[person], &url, &phrase).await {
@@ -81,12 +78,12 @@ impl World {
                 client => Ok(client?),
             }
         };
-        let client = self.insist(self.first_device(person), recover).await?;
+        let client = self.insist(self.model.newest_device(person), recover).await?;
         for lost in self.model.devices_of(person) {
             self.observe_all(lost)?;
         }
         let device = self.add_device(person, client, setup);
-        self.model.recover(device);
+        self.model.recover(device, self.relays.now());
         self.observe(device)?;
         self.finish_setup(device).await
     }
@@ -116,71 +113,5 @@ impl World {
         // Twice, since a sibling's link may have to be restarted first.
         self.catch_up(&devices).await?;
         self.catch_up(&devices).await
-    }
-
-    /// Someone who did not make the group is invited, is removed, or leaves.
-    pub(super) async fn change_membership(&mut self) -> Result<()> {
-        let group = self.dice.below("group", GROUPS);
-        let person = self.someone_else(group);
-        if !self.model.is_member(group, person) {
-            return self.invite(group, person).await;
-        }
-        let (uri, address) = (self.model.groups[group].clone(), self.model.people[person].clone());
-        if self.dice.below("leaves", 2) == 0 {
-            self.log(format!("{} leaves group {group}", NAMES[person]));
-            let leave = async |client: Client| -> Result<()> {
-                client.sync().await?;
-                let standing = client.leave_group(&uri).await?.standing;
-                ensure!(standing == GroupStanding::Gone, "the authority has not been told");
-                Ok(())
-            };
-            let device = self.decider(person).await?;
-            self.insist(device, leave).await?;
-        } else {
-            self.log(format!("{} is removed from group {group}", NAMES[person]));
-            let remove = async |creator: Client| -> Result<()> {
-                creator.sync().await?;
-                if creator.refresh_group(&uri).await?.members.contains(&address) {
-                    creator.remove_member(&uri, &address).await?;
-                }
-                Ok(())
-            };
-            let creator = self.decider(group).await?;
-            self.insist(creator, remove).await?;
-        }
-        self.model.leave(group, person);
-        Ok(())
-    }
-
-    pub(super) async fn invite(&mut self, group: usize, person: usize) -> Result<()> {
-        if self.model.has_blocked(person, group) {
-            return Ok(());
-        }
-        let name = self.model.person_name(person);
-        self.log(format!("{name} is invited to group {group}, and joins"));
-        let (creator, guest) = (self.decider(group).await?, self.decider(person).await?);
-        // The invitation would count as delivered if only a sibling had room for it.
-        self.make_room(&[guest]).await?;
-        let uri = self.model.groups[group].clone();
-        let make_link = async |guest: Client| -> Result<_> {
-            let mut options = LinkOptions::default();
-            options.invite = true;
-            Ok(guest.create_link(options).await?)
-        };
-        let link = self.insist(guest, make_link).await?;
-        let invite = async |creator: Client| -> Result<()> {
-            creator.sync().await?;
-            Ok(creator.invite(&uri, &link, Rights::MEMBER).await?)
-        };
-        self.insist(creator, invite).await?;
-        self.model.join(group, person);
-        let accept = async |guest: Client| -> Result<()> {
-            guest.sync().await?;
-            guest.accept_invitation(&uri).await?;
-            let members = guest.refresh_group(&uri).await?.members;
-            ensure!(members.contains(guest.address()), "the invitation gave no seat");
-            Ok(())
-        };
-        self.insist(guest, accept).await
     }
 }

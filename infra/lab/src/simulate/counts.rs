@@ -6,6 +6,24 @@ use serde_json::{Value, json};
 
 use super::{model::Cause, world::World};
 
+/// The actions and circumstances that each line counts.
+const ACTIONS: [&str; 14] = [
+    "revocations",
+    "recoveries",
+    "resets",
+    "trusts",
+    "suspensions",
+    "resumptions",
+    "deletions_by_owner",
+    "deletions_by_manager",
+    "returns_by_phrase",
+    "new_registrations",
+    "admins_left",
+    "admins_demoted",
+    "admins_appointed",
+    "late_anonymous_sends",
+];
+
 #[derive(Default)]
 pub(super) struct Counts {
     pub(super) runs: u64,
@@ -17,6 +35,7 @@ pub(super) struct Counts {
     gaps: u64,
     consents: u64,
     missing: BTreeMap<Cause, u64>,
+    actions: BTreeMap<&'static str, u64>,
 }
 
 impl Counts {
@@ -30,6 +49,7 @@ impl Counts {
             faults: world.faults,
             gaps: model.count_gaps(),
             consents: world.consents,
+            actions: world.actions.clone(),
             missing: Cause::ALL.into_iter().map(|it| (it, model.count_missing(it))).collect(),
         }
     }
@@ -47,6 +67,9 @@ impl Counts {
         self.faults += other.faults;
         self.gaps += other.gaps;
         self.consents += other.consents;
+        for (name, count) in &other.actions {
+            *self.actions.entry(*name).or_default() += *count;
+        }
         for (cause, count) in &other.missing {
             *self.missing.entry(*cause).or_default() += *count;
         }
@@ -55,10 +78,13 @@ impl Counts {
     pub(super) fn line(&self, name: &str, value: u64) -> Value {
         let count = |cause: Cause| (cause.name(), self.missing.get(&cause).copied().unwrap_or(0));
         let missing = BTreeMap::from(Cause::ALL.map(count));
+        let done = |name: &'static str| (name, self.actions.get(name).copied().unwrap_or(0));
+        let actions = BTreeMap::from(ACTIONS.map(done));
         json!({
             name: value,
             "messages": self.messages,
             "faults": self.faults,
+            "actions": actions,
             "missing": missing,
             "gaps": self.gaps,
             "consents": self.consents,

@@ -21,9 +21,11 @@ const TYPING: Duration = Duration::from_millis(200);
 const CONNECTING: Duration = Duration::from_millis(300);
 
 impl World {
-    /// One of the named people.
+    /// One of the named people whose account is open.
     pub(super) fn someone_else(&mut self, person: usize) -> usize {
-        (person + 1 + self.dice.below("other", NAMES.len() - 1)) % NAMES.len()
+        let mut others = self.open_people();
+        others.retain(|other| *other != person);
+        others[self.dice.below("other", others.len())]
     }
 
     pub(super) fn any_place(&mut self, person: usize) -> Result<Place> {
@@ -111,13 +113,17 @@ impl World {
         Ok(())
     }
 
-    /// Whether a device may have yet to hear that its account has joined, or has lifted a block.
+    /// Whether a device may have yet to hear that its account has joined or has lifted a block, or
+    /// that a contact is back. It may also have new keys to trust.
     fn may_refuse(&self, device: usize, place: Place, error: &Error) -> bool {
         match place {
             Place::Group(_) => matches!(error.code(), "unknown_group" | "not_a_member"),
-            Place::Person(to) => {
-                error.code() == "blocked" && self.model.blocked_on_old_copy(device, to)
-            }
+            Place::Person(to) => match error.code() {
+                "blocked" => self.model.blocked_on_old_copy(device, to),
+                "identity_changed" => self.model.has_yet_to_trust(device, to),
+                "recipient_suspended" | "unknown_recipient" => self.model.has_ever_ended(to),
+                _ => false,
+            },
         }
     }
 

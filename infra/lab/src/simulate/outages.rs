@@ -75,6 +75,7 @@ impl World {
         let person = self.model.owner(device);
         let place = self.any_place(person)?;
         if let Place::Person(to) = place
+            && self.model.is_open(to)
             && self.dice.below("past a full device", 2) == 0
             && let [_, .., last] = self.model.devices_of(to)[..]
         {

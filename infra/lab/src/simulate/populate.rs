@@ -1,11 +1,11 @@
 //! Setting up a seed's people, devices and groups, without faults.
 
 use anyhow::Result;
-use restante::{Client, GroupOptions, LinkOptions, Registration};
+use restante::{Client, GroupOptions, LinkOptions};
 
 use super::{
     shape::NAMES,
-    world::{GROUPS, World},
+    world::{GROUPS, World, relay_of},
 };
 
 impl World {
@@ -19,7 +19,8 @@ impl World {
             let habits = self.shape.habits_of(person);
             self.log(format!("{} has {habits:?}", name));
             if habits.invite_only {
-                Box::pin(self.introduce(person)).await?;
+                let others: Vec<_> = (0..NAMES.len()).filter(|other| *other != person).collect();
+                Box::pin(self.introduce(person, &others)).await?;
             }
         }
         for group in 0..GROUPS {
@@ -29,13 +30,14 @@ impl World {
             let uri = self.insist(self.first_device(group), create).await?;
             self.model.groups.push(uri);
             self.model.join(group, group);
+            self.model.set_admin(group, group, true);
             for guest in [group + 1, group + 2] {
-                Box::pin(self.invite(group, guest)).await?;
+                Box::pin(self.invite(group, group, guest)).await?;
             }
         }
         for number in 0..self.shape.crowd {
             let person = Box::pin(self.register(&format!("guest{number}"))).await?;
-            Box::pin(self.invite(0, person)).await?;
+            Box::pin(self.invite(0, 0, person)).await?;
         }
         for person in 0..NAMES.len() {
             for _ in 0..self.shape.habits_of(person).first_links {
@@ -50,7 +52,7 @@ impl World {
     /// Returns the new person.
     async fn register(&mut self, name: &str) -> Result<usize> {
         let (person, setup) = (self.model.people.len(), self.setup());
-        let mut registration = Registration::new(name, self.url(person));
+        let mut registration = self.relays.registration(relay_of(person), name).await?;
         registration.invite_only = self.shape.habits_of(person).invite_only;
         let (client, phrase) =
             Box::pin(Client::register(setup.fresh_options(), registration)).await?;
@@ -61,15 +63,15 @@ impl World {
         Ok(person)
     }
 
-    /// The other named people add an invite-only account by its link.
-    async fn introduce(&mut self, person: usize) -> Result<()> {
+    /// The others add an invite-only account by its link.
+    pub(super) async fn introduce(&mut self, person: usize, others: &[usize]) -> Result<()> {
         let make_link = async |client: Client| -> Result<_> {
             Ok(client.create_link(LinkOptions::default()).await?)
         };
         let link = self.insist(self.first_device(person), make_link).await?;
-        for other in (0..NAMES.len()).filter(|other| *other != person) {
+        for other in others {
             let add = async |client: Client| -> Result<()> { Ok(client.add_contact(&link).await?) };
-            self.insist(self.first_device(other), add).await?;
+            self.insist(self.first_device(*other), add).await?;
         }
         Ok(())
     }

@@ -12,17 +12,16 @@ use tokio::time::{sleep, timeout};
 use super::{
     device::{HEARTBEAT, PAST_ANY_BACKOFF, sync},
     model::Place,
-    shape::NAMES,
     world::World,
 };
 
 /// In real time. Only a failing run waits this long.
 const PATIENCE: Duration = Duration::from_secs(20);
 /// So long that no heartbeat or sweep can come to the rescue.
-const NO_HEARTBEAT: Duration = Duration::from_hours(1);
+pub(super) const NO_HEARTBEAT: Duration = Duration::from_hours(1);
 /// So long that the sender does not leave a held post for later.
 const NO_TIMEOUT: Duration = Duration::from_hours(1);
-const POLL: Duration = Duration::from_millis(10);
+pub(super) const POLL: Duration = Duration::from_millis(10);
 /// Everyone has caught up, so little else can arrive with a message.
 const NEWEST: usize = 20;
 /// By the relay's clock.
@@ -62,8 +61,13 @@ impl Hazard {
 
 impl World {
     pub(super) async fn check_pushes(&mut self) -> Result<()> {
-        let author = self.dice.below("person", NAMES.len());
-        let reader = self.someone_else(author);
+        // Where there is one, the reader is an account that has ended and is back.
+        let mut readers = self.open_people();
+        if readers.iter().any(|person| self.model.has_ever_ended(*person)) {
+            readers.retain(|person| self.model.has_ever_ended(*person));
+        }
+        let reader = readers[self.dice.below("person", readers.len())];
+        let author = self.someone_else(reader);
         let (from, to) = (self.first_device(author), self.first_device(reader));
         // Any repair that the pair still needs is done first.
         self.send_few(from, Place::Person(reader)).await?;
@@ -85,6 +89,7 @@ impl World {
         let (text, name) = (format!("m{number}"), self.model.device_name(to));
         self.log(format!("{text} is pushed to {name}, past {hazard:?}"));
         self.write(from, Place::Person(self.model.owner(to)), Draft::text(&text))?;
+        ensure!(self.model.next_letter() > number, "a contact still cannot write to {name}");
         for stack in &self.relays.stacks {
             let gate = gate.clone();
             stack.on_call(move |call| hazard.fault(call, &gate));

@@ -2,6 +2,8 @@
 
 use std::{
     collections::HashMap,
+    convert::Infallible,
+    future::ready,
     net::{Ipv4Addr, TcpListener},
     path::PathBuf,
     rc::Rc,
@@ -9,17 +11,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use aws_sdk_dynamodb::types::AttributeValue;
-use restante::{Address, ConversationUri, ObligationState, RelayMap};
+use restante::{Address, ConversationUri, ManagerKey, ObligationState, Registration, RelayMap};
 use restante_dev::{Options, Stack, TestClock};
 use restante_protocol::{Clock, Time, limits};
 use restante_store::obligations::MessageRef;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::seeds::Seeds;
 
 pub(super) const DOMAINS: [&str; 2] = ["a.test", "b.test"];
+/// The secret of both relays' manager.
+pub(super) const MANAGER: [u8; 32] = [7; 32];
 const DURABLE: &str = "DurableTable";
 const TRANSIT: &str = "TransitTable";
 
@@ -31,6 +36,7 @@ pub(super) struct Relays {
     pub(super) started: Time,
     pub(super) seeds: Rc<Seeds>,
     map: RelayMap,
+    http: reqwest::Client,
     folder: TempDir,
 }
 
@@ -53,10 +59,24 @@ impl Relays {
             options.clock = Arc::clone(&clock);
             options.seed = Some(seeds.fresh(domain));
             options.variables.insert("RESTANTE_RELAYS".to_owned(), map.clone());
+            options.mock_login = true;
+            options
+                .parameters
+                .insert("ManagerKeys".to_owned(), ManagerKey::of(&MANAGER).to_string());
             drop(port);
             stacks.push(Box::pin(Stack::start(options)).await?);
         }
-        Ok(Self { stacks, clock, started, seeds, map: map.parse()?, folder })
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(Self { stacks, clock, started, seeds, map: map.parse()?, http, folder })
+    }
+
+    /// With the token of a login at this moment.
+    pub(super) async fn registration(&self, relay: usize, name: &str) -> Result<Registration> {
+        let url = self.stacks[relay].http();
+        let answer = self.http.get(format!("{url}/_dev/token?user={name}")).send().await?;
+        let answer: Value = answer.error_for_status()?.json().await?;
+        let token = answer["token"].as_str().context("the mock login gave no token")?.to_owned();
+        Ok(Registration::with_login(url, move || ready(Ok::<_, Infallible>(token.clone()))))
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {

@@ -16,6 +16,10 @@ impl World {
             }
             _ => {}
         }
+        self.copy_store(device)
+    }
+
+    pub(super) fn copy_store(&mut self, device: usize) -> Result<()> {
         self.log(format!("{} is backed up", self.model.device_name(device)));
         self.observe_all(device)?;
         self.devices[device].back_up(&self.relays.path(&format!("copy-{}", self.step)))?;
@@ -28,8 +32,12 @@ impl World {
         let has_backup = |device: &usize| self.devices[*device].backup.is_some();
         let candidates: Vec<_> = (0..self.devices.len()).filter(has_backup).collect();
         let Some(device) = self.dice.pick("restored", &candidates) else { return Ok(()) };
-        self.log(format!("{} is restored from its backup", self.model.device_name(device)));
         self.observe_all(device)?;
+        self.restore_store(device)
+    }
+
+    pub(super) fn restore_store(&mut self, device: usize) -> Result<()> {
+        self.log(format!("{} is restored from its backup", self.model.device_name(device)));
         self.devices[device].roll_back(&self.relays.path(&format!("home-{}", self.step)))?;
         self.model.roll_back(device);
         self.observe_all(device)

@@ -3,7 +3,7 @@
 use restante_dev::random_faults::Dice;
 use restante_protocol::limits;
 
-/// They take turns between the relays. The first two each make a group on theirs, and stay in it.
+/// They take turns between the relays. The first two each make a group on theirs.
 pub(super) const NAMES: [&str; 4] = ["ann", "bob", "cy", "dee"];
 /// The first group begins with three of the named people, so this many more make it 30.
 const CROWD: usize = 27;

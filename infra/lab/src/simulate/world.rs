@@ -15,7 +15,7 @@ use super::{
     model::Model,
     outages::Full,
     relays::{DOMAINS, Item, Relays},
-    shape::Shape,
+    shape::{NAMES, Shape},
 };
 
 pub(super) const GROUPS: usize = DOMAINS.len();
@@ -45,6 +45,8 @@ pub(super) struct World {
     pub(super) full: BTreeMap<usize, Full>,
     /// How often a device in Lockdown had to allow the identified route.
     pub(super) consents: u64,
+    /// How often each ending, and what goes with it, has happened.
+    pub(super) actions: BTreeMap<&'static str, u64>,
     pub(super) history: Vec<String>,
     pub(super) faults: u64,
     pub(super) step: u64,
@@ -76,6 +78,7 @@ impl World {
             ended: [0; GROUPS],
             full: BTreeMap::new(),
             consents: 0,
+            actions: BTreeMap::new(),
             history: Vec::new(),
             faults: 0,
             step: 0,
@@ -113,6 +116,15 @@ impl World {
 
     pub(super) fn log(&mut self, line: impl AsRef<str>) {
         self.history.push(format!("{:>4} {}", self.step, line.as_ref()));
+    }
+
+    pub(super) fn count(&mut self, action: &'static str) {
+        *self.actions.entry(action).or_default() += 1;
+    }
+
+    /// The named people who are neither suspended nor deleted.
+    pub(super) fn open_people(&self) -> Vec<usize> {
+        (0..NAMES.len()).filter(|person| self.model.is_open(*person)).collect()
     }
 
     pub(super) fn log_faults(&mut self) {

@@ -17,18 +17,19 @@ impl Model {
     }
 
     /// The person's other devices are lost, and this one is owed what none of them had shown.
-    pub(crate) fn recover(&mut self, device: usize) {
+    pub(crate) fn recover(&mut self, device: usize, now: Time) {
         let person = self.owner(device);
         for lost in self.devices_of(person).into_iter().filter(|other| *other != device) {
-            self.retire(lost);
+            self.retire(lost, now);
         }
         let unseen = |number: &usize| !self.letters[*number].held_by.contains(&person);
         let inherited = (0..self.letters.len()).filter(unseen).collect();
         self.devices[device].inherited = inherited;
     }
 
-    pub(crate) fn retire(&mut self, device: usize) {
-        self.devices[device].retired = Some(self.moment());
+    pub(crate) fn retire(&mut self, device: usize, now: Time) {
+        self.devices[device].retired = true;
+        self.devices[device].stopped = Some((self.moment(), now));
     }
 
     pub(crate) fn back_up(&mut self, device: usize) {
@@ -47,6 +48,7 @@ impl Model {
         for (number, shown) in &backup.store.shows {
             self.letters[*number].requeued |= shown.state == Some(State::Queued);
         }
+        reader.once_shown.extend(reader.store.shows.keys());
         reader.store = backup.store;
         reader.timeline = self.timelines.len();
         self.timelines.push(backup.timeline);
@@ -76,6 +78,7 @@ impl Model {
         for seat in self.seats.entry((group, person)).or_default() {
             seat.until.get_or_insert(now);
         }
+        self.set_admin(group, person, false);
     }
 
     pub(crate) fn begin_block(&mut self, device: usize, whom: usize) {
@@ -110,6 +113,9 @@ impl Model {
         time: Time,
     ) {
         let (written, number) = (self.moment(), self.letters.len());
+        let connected = self.connected == Some(device);
+        let for_old_keys = matches!(place, Place::Person(to)
+            if self.is_deleted(to) || (connected && self.has_yet_to_trust(device, to)));
         let reader = &mut self.devices[device];
         self.numbers.insert(id, number);
         self.letters.push(Letter {
@@ -123,6 +129,11 @@ impl Model {
             time,
             follows: (reader.timeline, self.timelines[reader.timeline].len()),
             accepted: None,
+            confirmed: false,
+            connected,
+            for_old_keys,
+            resent: false,
+            from_old_keys: false,
             requeued: false,
             expired: false,
             blocked: false,

@@ -48,7 +48,7 @@ impl Model {
             }
             let gaps: u64 = self.gaps(device).values().sum();
             parts.push(format!("shows {} messages and {gaps} missing", reader.store.shows.len()));
-            parts.extend(reader.retired.map(|_| "is retired".to_owned()));
+            parts.extend(reader.retired.then(|| "is retired".to_owned()));
             lines.push(parts.join(", "));
         }
         lines

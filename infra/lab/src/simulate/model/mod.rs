@@ -3,6 +3,8 @@
 //! It knows nothing of sessions, routes or queues, and calls neither the SDK nor a relay. People,
 //! devices, groups and letters are numbered in the order in which they appear.
 
+mod accounts;
+mod admins;
 mod facts;
 mod findings;
 mod observe;
@@ -12,6 +14,8 @@ mod ticks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use accounts::Past;
+pub(super) use accounts::{Closure, NOTICE};
 pub(super) use owed::Cause;
 use restante::{Address, Chat, ConversationUri, MessageId, State, Time};
 use restante_protocol::limits;
@@ -24,12 +28,20 @@ pub(super) struct Model {
     pub(super) people: Vec<Address>,
     pub(super) groups: Vec<ConversationUri>,
     pub(super) block: Option<Block>,
+    /// The person whose account is suspended or deleted.
+    pub(super) closed: Option<(usize, Closure)>,
+    /// The device that stays connected through an ending.
+    pub(super) connected: Option<usize>,
     pub(super) violations: BTreeSet<String>,
     /// The run's step, by which findings point into its history.
     pub(super) step: u64,
     devices: Vec<Reader>,
     /// By group and person, oldest first.
     seats: BTreeMap<(usize, usize), Vec<Seat>>,
+    /// Pairs of a group and a person.
+    admins: BTreeSet<(usize, usize)>,
+    /// By person.
+    pasts: BTreeMap<usize, Past>,
     letters: Vec<Letter>,
     numbers: HashMap<MessageId, usize>,
     /// For each life of a store, the letters in the order in which they got their place in it.
@@ -62,7 +74,11 @@ struct Reader {
     linked_in_step: u64,
     /// If it was recovered: the earlier letters that no device of its account had shown.
     inherited: BTreeSet<usize>,
-    retired: Option<Moment>,
+    retired: bool,
+    /// Since when it must read nothing new, because it is retired or its account is suspended.
+    stopped: Option<(Moment, Time)>,
+    /// The letters that it showed before a restore.
+    once_shown: BTreeSet<usize>,
     store: Store,
     timeline: usize,
     backup: Option<Backup>,
@@ -86,6 +102,8 @@ struct Store {
     deleted: BTreeSet<usize>,
     /// By row, as the events have told them.
     gaps: BTreeMap<MessageId, (Chat, u64)>,
+    /// By person: when it last trusted their keys.
+    trusted: BTreeMap<usize, Moment>,
 }
 
 #[derive(Clone)]
@@ -125,6 +143,16 @@ struct Letter {
     follows: (usize, usize),
     /// When it was first seen with a tick.
     accepted: Option<Moment>,
+    /// It has been seen with tick 2.
+    confirmed: bool,
+    /// Its writer stayed connected through an ending.
+    connected: bool,
+    /// It is direct, and for an account that has been reset or deleted.
+    for_old_keys: bool,
+    /// A later account of that person has shown it.
+    resent: bool,
+    /// Its author's account has been reset or deleted since.
+    from_old_keys: bool,
     /// A restore has put it back in an outbox.
     requeued: bool,
     expired: bool,
@@ -156,17 +184,18 @@ impl Model {
         self.devices[device].person
     }
 
-    /// Those that have been neither revoked nor lost.
+    /// Those that have been neither revoked nor lost, nor ended with their account.
     pub(super) fn active(&self) -> Vec<usize> {
         (0..self.devices.len()).filter(|device| self.is_active(*device)).collect()
     }
 
-    pub(super) fn retired(&self) -> Vec<usize> {
-        (0..self.devices.len()).filter(|device| !self.is_active(*device)).collect()
+    /// Active or not.
+    pub(super) fn newest_device(&self, person: usize) -> usize {
+        self.devices.iter().rposition(|reader| reader.person == person).unwrap_or_default()
     }
 
     pub(super) fn is_active(&self, device: usize) -> bool {
-        self.devices[device].retired.is_none()
+        !self.devices[device].retired
     }
 
     /// Whether it has been restored, and has not synced since.
@@ -257,6 +286,10 @@ impl Model {
 
     pub(super) fn next_letter(&self) -> usize {
         self.letters.len()
+    }
+
+    pub(super) fn id_of(&self, number: usize) -> MessageId {
+        self.letters[number].id
     }
 
     /// How many letters have had tick 1.

@@ -25,6 +25,7 @@ impl Model {
                 Event::Unreadable { reason, from, .. } => {
                     self.take_report(device, reason, from.as_ref());
                 }
+                Event::IdentityChanged { address, .. } => self.take_warning(device, address),
                 _ => {}
             }
         }
@@ -96,13 +97,24 @@ impl Model {
 
     /// Everyone here is honest, so mail may go missing, but none is forged or malformed.
     fn take_report(&mut self, device: usize, reason: &str, from: Option<&Address>) {
+        let person = from.and_then(|from| self.person(from));
         if reason == "needs_identified_route" {
-            let person = from.and_then(|from| self.person(from));
             self.devices[device].needs_route.extend(person);
         }
-        if matches!(reason, "forged" | "unsupported") && self.is_active(device) {
+        // Mail under another key than the pinned one cannot be told from a forgery.
+        let has_two_keys = person.is_some_and(|person| self.has_ever_changed_keys(person));
+        let is_wrong = reason == "unsupported" || (reason == "forged" && !has_two_keys);
+        if is_wrong && self.is_active(device) {
             let name = self.device_name(device);
             self.violations.insert(format!("unreadable: {name} took honest mail for {reason}"));
+        }
+    }
+
+    fn take_warning(&mut self, device: usize, address: &Address) {
+        let is_true = |person| person == self.owner(device) || self.has_ever_changed_keys(person);
+        if !self.person(address).is_some_and(is_true) {
+            let name = self.device_name(device);
+            self.violations.insert(format!("false warning: {name} sees a new key of {address}"));
         }
     }
 
@@ -122,7 +134,11 @@ impl Model {
         if !self.shows(device, number) {
             self.check_arrival(device, number);
             self.devices[device].store.shows.insert(number, Shown::default());
-            self.letters[number].held_by.insert(person);
+            let is_active = self.is_active(device);
+            let letter = &mut self.letters[number];
+            letter.held_by.insert(person);
+            letter.resent |=
+                letter.for_old_keys && is_active && letter.place == Place::Person(person);
             self.missing.remove(&(device, number));
         }
         self.advance(device, number, message.state, message.sequence);
@@ -155,15 +171,19 @@ impl Model {
 
     fn check_arrival(&mut self, device: usize, number: usize) {
         let (letter, reader) = (&self.letters[number], &self.devices[device]);
-        let allowed = self.may_see(letter, reader.person)
-            && reader.retired.is_none_or(|retired| letter.written < retired);
+        let allowed =
+            self.may_see(letter, reader.person) && !self.is_before_the_account(device, letter);
+        let is_late = self.is_past_the_end(device, letter);
         let blocked = letter.place == Place::Person(reader.person)
             && self.has_blocked(reader.person, letter.author)
             && reader.blocking_since.is_some_and(|since| letter.written > since);
         let deleted = self.has_deleted(device, number);
-        for (broken, what) in
-            [(!allowed, "leaked"), (blocked, "not blocked"), (deleted, "came back")]
-        {
+        for (broken, what) in [
+            (!allowed, "leaked"),
+            (is_late, "read after its end"),
+            (blocked, "not blocked"),
+            (deleted, "came back"),
+        ] {
             if broken {
                 self.violate(what, device, number);
             }

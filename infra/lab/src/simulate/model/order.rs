@@ -17,6 +17,8 @@ impl Model {
             let shows = &self.devices[*device].store.shows;
             let listed: Vec<usize> = (chat.iter())
                 .filter_map(|message| self.numbers.get(&message.id).copied())
+                // One that was sent again to new keys has a place in two conversations.
+                .filter(|number| !self.letters[*number].resent)
                 .filter(|number| shows.get(number).is_some_and(|shown| shown.placed))
                 .collect();
             let Some(&first) = listed.first() else { continue };

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use restante::State;
+
 use super::{Model, Place};
 
 /// Why a device does not have a letter that it is owed, and need not.
@@ -15,11 +17,19 @@ pub(crate) enum Cause {
     /// It is direct, and no device of either person knows of it.
     NoTrace,
     Blocked,
+    /// It is direct, and a reset, suspension or deletion has cut off its way.
+    Ended,
 }
 
 impl Cause {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::GapDeleted, Self::GapNoHolder, Self::Expired, Self::NoTrace, Self::Blocked];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::GapDeleted,
+        Self::GapNoHolder,
+        Self::Expired,
+        Self::NoTrace,
+        Self::Blocked,
+        Self::Ended,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -28,6 +38,7 @@ impl Cause {
             Self::Expired => "expired",
             Self::NoTrace => "no_trace",
             Self::Blocked => "blocked",
+            Self::Ended => "ended",
         }
     }
 }
@@ -110,6 +121,9 @@ impl Model {
 
     fn is_owed(&self, device: usize, number: usize) -> bool {
         let (letter, reader) = (&self.letters[number], &self.devices[device]);
+        if letter.for_old_keys && letter.place == Place::Person(reader.person) {
+            return self.is_due_to_new_keys(device, number);
+        }
         letter.accepted.is_some()
             && self.is_party(letter, reader.person)
             && (letter.written > reader.linked || reader.inherited.contains(&number))
@@ -127,6 +141,12 @@ impl Model {
         if letter.expired {
             return Some(Cause::Expired);
         }
+        if letter.from_old_keys && matches!(letter.place, Place::Person(_)) {
+            // Mail of the old keys is set aside, but a sibling still makes up for a restore.
+            let is_owed = reader.once_shown.contains(&number)
+                && self.devices_of(reader.person).into_iter().any(|it| self.shows(it, number));
+            return (!is_owed).then_some(Cause::Ended);
+        }
         // A contact never gives an author their own letters back.
         let is_source = |other: &usize| match letter.place {
             Place::Person(_) => [reader.person, letter.author].contains(&self.owner(*other)),
@@ -134,7 +154,15 @@ impl Model {
         };
         let is_witness = |other| self.shows(other, number) || self.has_deleted(other, number);
         let sources: BTreeSet<usize> = self.active().into_iter().filter(is_source).collect();
-        if sources.iter().any(|source| self.shows(*source, number)) {
+        let copies = sources.iter().filter_map(|it| self.devices[*it].store.shows.get(&number));
+        let states: Vec<Option<State>> = copies.map(|shown| shown.state).collect();
+        // A restore has put it back in the outbox, where it has met the ending.
+        let has_failed = matches!(letter.place, Place::Person(to) if self.has_ever_ended(to))
+            && !states.is_empty()
+            && states.iter().all(|state| *state == Some(State::Failed));
+        if has_failed || (states.is_empty() && letter.for_old_keys) {
+            Some(Cause::Ended)
+        } else if !states.is_empty() {
             None
         } else if sources.iter().any(|source| self.has_deleted(*source, number)) {
             Some(Cause::GapDeleted)
@@ -150,10 +178,10 @@ impl Model {
 
 #[cfg(test)]
 mod tests {
-    use restante::{Address, MessageId, State, Time};
+    use restante::{Address, MessageId, Time};
     use restante_protocol::{Bytes, limits};
 
-    use super::*;
+    use super::{super::NOTICE, *};
 
     const ANN: usize = 0;
     const BOB: usize = 1;
@@ -226,8 +254,40 @@ mod tests {
         let linked = model.link(BOB);
         assert!(model.lacking(linked).is_empty());
         let recovered = model.link(BOB);
-        model.recover(recovered);
+        model.recover(recovered, Time::default());
         assert_eq!(model.lacking(recovered), [(unseen, None)]);
+    }
+
+    #[test]
+    fn new_keys_are_owed_only_what_had_no_tick_2() {
+        let mut model = model();
+        let confirmed = send(&mut model, Place::Person(BOB));
+        model.advance(ANN, confirmed, Some(State::DeliveredClient), None);
+        let unconfirmed = send(&mut model, Place::Person(BOB));
+        model.empty_account(BOB, None, Time::default());
+        model.reopen_account(BOB, true);
+        let new = model.link(BOB);
+        assert_eq!(model.lacking(new), [(unconfirmed, None)]);
+        assert!(model.has_yet_to_trust(ANN, BOB));
+        model.trust(ANN, BOB);
+        assert!(!model.has_yet_to_trust(ANN, BOB));
+    }
+
+    #[test]
+    fn a_suspended_device_may_read_for_five_minutes_and_is_owed_the_rest() {
+        let mut model = model();
+        model.suspend(BOB, Time::default());
+        let from_away = send(&mut model, Place::Person(BOB));
+        model.connected = Some(ANN);
+        let [early, late] = [(); 2].map(|()| send(&mut model, Place::Person(BOB)));
+        model.letters[late].time = Time::default() + NOTICE;
+        let barred = |model: &Model| {
+            [from_away, early, late].map(|it| model.is_past_the_end(BOB, &model.letters[it]))
+        };
+        assert_eq!(barred(&model), [true, false, true]);
+        model.resume(BOB);
+        assert_eq!(barred(&model), [false; 3]);
+        assert_eq!(model.lacking(BOB), [(from_away, None), (early, None), (late, None)]);
     }
 
     #[test]

@@ -11,6 +11,7 @@ impl Model {
         if !matches!(state, State::Queued | State::Failed) {
             let now = self.moment();
             self.letters[number].accepted.get_or_insert(now);
+            self.letters[number].confirmed |= state != State::DeliveredRecipientRelay;
             self.claims.push((number, state));
         }
     }
