@@ -236,6 +236,11 @@ impl Stack {
         self.cloud.lambda.observe(Box::new(observer));
     }
 
+    /// Shows `observer` each HTTP request that a function has answered, with the answer's body.
+    pub fn on_answer(&self, observer: impl Fn(&Traced, &str) + Send + Sync + 'static) {
+        self.cloud.trace.observe(Box::new(observer));
+    }
+
     /// What else invokes a function: `sqs` or `schedule`, with the function.
     pub fn triggers(&self) -> Vec<(String, String)> {
         let blueprint = &self.cloud.blueprint;

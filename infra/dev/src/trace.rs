@@ -27,7 +27,9 @@ pub struct Traced {
 }
 
 #[derive(Default)]
-pub(crate) struct Trace(Mutex<VecDeque<Traced>>);
+pub(crate) struct Trace(Mutex<VecDeque<Traced>>, Mutex<Option<Observer>>);
+
+type Observer = Box<dyn Fn(&Traced, &str) + Send + Sync>;
 
 impl Trace {
     pub(crate) fn record(&self, mut entry: Traced) {
@@ -38,6 +40,16 @@ impl Trace {
             entries.pop_front();
         }
         entries.push_back(entry);
+    }
+
+    pub(crate) fn observe(&self, observer: Observer) {
+        *lock(&self.1) = Some(observer);
+    }
+
+    pub(crate) fn note_answer(&self, request: &Traced, body: &str) {
+        if let Some(observer) = lock(&self.1).as_ref() {
+            observer(request, body);
+        }
     }
 
     pub(crate) fn entries(&self) -> Vec<Traced> {

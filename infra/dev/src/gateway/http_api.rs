@@ -95,7 +95,11 @@ pub(super) async fn integrate(
             shared.trace.record(traced.clone());
             lambda::invoke(&shared, &traced.function, event.clone())
         };
-        faults::apply(fault, invoke).await
+        let outcome = faults::apply(fault, invoke).await;
+        if let Outcome::Done(Some(reply)) = &outcome {
+            shared.trace.note_answer(&traced, text(&reply["body"]));
+        }
+        outcome
     });
     match tokio::time::timeout(TIMEOUT, outcome).await {
         Ok(Ok(Outcome::Done(Some(reply)))) => Ok(reply),
