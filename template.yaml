@@ -554,7 +554,7 @@ Resources:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: $default, Target: !Sub 'integrations/${DirectoryIntegration}'}
 
-  # ---- relay: posts by every route, drain and release, mailboxes
+  # ---- relay: posts by every route, drain and release, mailboxes, the change log
 
   RelayFunction:
     Type: AWS::Serverless::Function
@@ -587,7 +587,7 @@ Resources:
                 Resource: !GetAtt DurableTable.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem,
-                         dynamodb:UpdateItem, dynamodb:BatchWriteItem]
+                         dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt TransitTable.Arn
               - Effect: Allow
                 Action: [sqs:SendMessage]
@@ -635,6 +635,9 @@ Resources:
   ReleaseInboxRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /inbox/release, Target: !Sub 'integrations/${RelayIntegration}'}
+  ReadChangesRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /changes, Target: !Sub 'integrations/${RelayIntegration}'}
   FetchTokenKeyRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: GET /mailboxes/key, Target: !Sub 'integrations/${RelayIntegration}'}
@@ -980,6 +983,9 @@ Resources:
   InviteRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/invite, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  WithdrawInvitationRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/withdraw, Target: !Sub 'integrations/${ConversationsIntegration}'}
   SignParcelsRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/parcels, Target: !Sub 'integrations/${ConversationsIntegration}'}
@@ -989,9 +995,9 @@ Resources:
   FetchBacklogRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/backlog, Target: !Sub 'integrations/${ConversationsIntegration}'}
-  FindGoneRoute:
+  CheckMembersRoute:
     Type: AWS::ApiGatewayV2::Route
-    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/gone, Target: !Sub 'integrations/${ConversationsIntegration}'}
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/check, Target: !Sub 'integrations/${ConversationsIntegration}'}
   PostNoteRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/notes, Target: !Sub 'integrations/${ConversationsIntegration}'}

@@ -6,13 +6,14 @@ use restante_protocol::{
         Done,
         account::{Deleted, Recoverable, SaveRecord, SetTokens, TokenSerial},
     },
+    auth::Authorization,
     limits,
 };
 use restante_runtime::{
     auth::{Caller, check_not_suspended},
     http::Request,
 };
-use restante_store::accounts::Account;
+use restante_store::{accounts::Account, tombstones::Tombstone};
 
 use crate::Directory;
 
@@ -47,13 +48,10 @@ impl Directory {
 
     pub(crate) async fn fetch_record(&self, request: &Request) -> Result<Recoverable, Problem> {
         let signer = self.context.signer(request)?;
-        let account = (self.context.store.account(&signer.address).await?)
-            .filter(|account| {
-                account.identity.recovery_key == signer.key || account.identity.lists(&signer.key)
-            })
-            .ok_or_else(|| {
-                Problem::new(Code::Forbidden, "no account has this name and this recovery phrase")
-            })?;
+        let account = (self.context.store.account(&signer.address).await?).filter(|account| {
+            account.identity.recovery_key == signer.key || account.identity.lists(&signer.key)
+        });
+        let Some(account) = account else { return self.deleted_record(&signer).await };
         check_not_suspended(&account)?;
         let (store, Account { identity, invite_only, .. }) = (&self.context.store, account);
         let record = store.recovery_record(&signer.address).await?;
@@ -65,7 +63,25 @@ impl Directory {
             }
             _ => Vec::new(),
         };
-        Ok(Recoverable { identity, invite_only, record, waiting })
+        let generation = identity.list.generation;
+        Ok(Recoverable { identity: Some(identity), generation, invite_only, record, waiting })
+    }
+
+    /// What the phrase needs to register a deleted account's name again.
+    async fn deleted_record(&self, signer: &Authorization) -> Result<Recoverable, Problem> {
+        let tombstone = self.context.store.tombstone(&signer.address).await?;
+        let Tombstone { generation, invite_only, .. } = tombstone
+            .filter(|tombstone| tombstone.recovery_key == signer.key)
+            .ok_or_else(|| {
+                Problem::new(Code::Forbidden, "no account has this name and this recovery phrase")
+            })?;
+        Ok(Recoverable {
+            identity: None,
+            generation,
+            invite_only,
+            record: None,
+            waiting: Vec::new(),
+        })
     }
 
     /// The account disappears at once. Its items go in bounded steps, the account's own last, so
@@ -81,8 +97,11 @@ impl Directory {
                 "only the first device can delete the account",
             ));
         }
-        if !store.begin_deletion(identity, self.context.now()).await? {
-            return Err(raced());
+        if !caller.account.is_deleted() {
+            if !store.begin_deletion(&caller.account, self.context.now()).await? {
+                return Err(raced());
+            }
+            self.tell_authorities(&identity.address).await;
         }
         self.continue_deletion(&caller.account).await
     }

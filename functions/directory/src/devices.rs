@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use restante_delivery::jobs::Job;
 use restante_protocol::{
-    Address, Code, DeviceId, Problem, PublicKey, QueueId,
+    Address, Code, DeviceId, Problem, PublicKey, QueueId, Transcript,
     api::{
         Done,
         account::{FetchDeviceRequest, RequestDevice, SetDevices, Welcome},
@@ -85,10 +85,6 @@ impl Directory {
                 check_prekeys(&added.prekeys, &device.signing_key)?;
                 let welcome = added.welcome.as_ref().map_or(0, |welcome| welcome.len());
                 Problem::at_most("bytes in a welcome", welcome, limits::WELCOME_BYTES)?;
-                // A thief with the first device must not be able to use up what recovery needs.
-                if new.list.generation == old.list.generation {
-                    self.context.charge(&new.address, LINKS, 1).await?;
-                }
                 Some((device.id(), added))
             }
             _ => {
@@ -97,6 +93,15 @@ impl Directory {
                 ));
             }
         };
+        let removed: Vec<_> = old.device_ids().filter(|id| new.device(*id).is_none()).collect();
+        let revokes = !removed.is_empty();
+        // Every client reads the entry that a new list puts in the change log, so only a plain
+        // revocation is free.
+        if new.list.generation != old.list.generation {
+            self.charge_recovery(new).await?;
+        } else if added.is_some() || !revokes {
+            self.context.charge(&new.address, LINKS, 1).await?;
+        }
         if !store.replace_identity(&old, new, added, self.context.now()).await? {
             return Err(Problem::new(
                 Code::Conflict,
@@ -104,8 +109,23 @@ impl Directory {
             ));
         }
 
-        let removed = old.device_ids().filter(|device| new.device(*device).is_none());
-        Ok(self.evict_all(&new.address, removed.collect()).await)
+        self.evict_all(&new.address, removed).await;
+        if revokes {
+            self.tell_authorities(&new.address).await;
+        }
+        Ok(Done {})
+    }
+
+    /// For a new generation, which only the phrase can sign. It is counted apart from links, which
+    /// a thief with the first device can use up, and outside the account, which a deletion purges.
+    pub(crate) async fn charge_recovery(&self, new: &Identity) -> Result<(), Problem> {
+        let owner = Transcript::new("recoveries").field(&new.address).field(new.recovery_key);
+        let name = format!("recoveries#{}", owner.digest());
+        let budget = Budget { name: &name, limit: LINKS.limit, period: LINKS.period };
+        if self.context.store.charge_shared(budget, self.context.now()).await? {
+            return Ok(());
+        }
+        Err(budget.refusal())
     }
 
     /// They are refused already, so a failure here must not look like a failed revocation.

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod allowances;
+mod authorities;
 mod devices;
 mod issuer;
 mod links;
@@ -12,6 +13,7 @@ mod lookup;
 mod moderation;
 mod prekeys;
 mod registration;
+mod resets;
 mod restore;
 
 use restante_delivery::{jobs::Jobs, sockets::Sockets};

@@ -26,7 +26,7 @@ pub(crate) struct Login {
 
 /// Proof that the issuer has vouched for the owner of an address.
 pub(crate) struct LoggedIn {
-    /// When they logged in, if the token says.
+    /// When they logged in, if the token or a manager says.
     at: Option<Time>,
     /// Once this token has made an account, no login up to this time resets it.
     pub(crate) spent_until: Time,
@@ -127,16 +127,30 @@ impl Login {
 }
 
 impl LoggedIn {
-    /// Refuses a login that is not recent, or is no later than the one that made the account.
-    pub(crate) fn check_fresh(&self, last_login: Time, now: Time) -> Result<(), Problem> {
-        if self.at.is_some_and(|at| at > last_login && now.since(at) <= limits::FRESH_LOGIN) {
-            return Ok(());
-        }
-        let minutes = limits::FRESH_LOGIN.as_secs() / 60;
-        let message = format!(
-            "log in again: a reset needs a login of the last {minutes} minutes, \
-             made since the account got its keys"
-        );
+    /// Counts a manager's approval as a login at the time when it was signed.
+    pub(crate) fn approved(self, signed: Time) -> Self {
+        // In whole seconds, like a token's times.
+        let at = Time::from_secs(signed.secs());
+        Self { at: self.at.max(Some(at)), spent_until: self.spent_until.max(at) }
+    }
+
+    /// Whether this login may give new keys to an address. It must be recent, and later than
+    /// `last_login`, which an account has if a login made it.
+    pub(crate) fn check_fresh(&self, last_login: Option<Time>, now: Time) -> Result<(), Problem> {
+        let last_login = last_login.ok_or_else(|| {
+            Problem::new(Code::NameTaken, "no login made this account, so none can reset it")
+        })?;
+        let message = match self.at {
+            Some(at) if at > last_login && now.since(at) <= limits::FRESH_LOGIN => return Ok(()),
+            Some(_) => format!(
+                "log in again: a reset needs a login of the last {} minutes, \
+                 made since the account got its keys",
+                limits::FRESH_LOGIN.as_secs() / 60
+            ),
+            None => "the login token does not say when the user logged in, which a reset needs: \
+                     have the issuer add auth_time, or have the app's backend approve the login"
+                .to_owned(),
+        };
         Err(Problem::new(Code::StaleLogin, message))
     }
 }
@@ -159,7 +173,7 @@ fn algorithm(header: &Value) -> Result<Algorithm, Problem> {
     })
 }
 
-/// When the user logged in. Refreshing a token moves its `iat`, so that comes last.
+/// When the user logged in. Refreshing a token moves its `iat`, so that is no login time.
 fn login_time(claims: &Value) -> Option<Time> {
     if let Some(at) = time(&claims["auth_time"]) {
         return Some(at);
@@ -170,16 +184,10 @@ fn login_time(claims: &Value) -> Option<Time> {
         let logins = steps.iter().filter(|step| step["method"] != "token_refresh");
         return logins.filter_map(|step| time(&step["timestamp"])).min();
     }
-    let issued = time(&claims["iat"])?;
     // Clerk gives the first factor's age in whole minutes, or -1. Rounded up, so that no refresh
     // looks like a later login.
-    match claims["fva"].get(0) {
-        Some(age) => {
-            let minutes = u32::try_from(age.as_u64()?).ok()?;
-            Some(issued - limits::MINUTE * minutes.saturating_add(1))
-        }
-        None => Some(issued),
-    }
+    let minutes = u32::try_from(claims["fva"].get(0)?.as_u64()?).ok()?;
+    Some(time(&claims["iat"])? - limits::MINUTE * minutes.saturating_add(1))
 }
 
 /// In whole seconds, as the last login is stored: with a fraction, a spent token would look later.

@@ -86,7 +86,7 @@ impl Directory {
         let devices =
             try_join_all(store.signed_prekeys(&account.identity).await?.into_iter().map(keys))
                 .await?;
-        Ok(Found { identity: account.identity, devices, scope })
+        Ok(Found { identity: account.identity, devices, scope, suspended: account.suspended })
     }
 
     /// Only a found entry is charged, since its answer is what costs. An account that has used its

@@ -41,8 +41,22 @@ impl Directory {
             // An account that is gone already is no error, since the last answer may have been lost.
             AccountAction::Delete => {
                 if let Some(account) = store.impose_deletion(&address, self.context.now()).await? {
+                    if !account.is_deleted() {
+                        self.tell_authorities(&address).await;
+                    }
                     return self.continue_deletion(&account).await;
                 }
+            }
+            // Nor is a name that is free already.
+            AccountAction::FreeName => {
+                let account = store.account_in_any_state(&address).await?;
+                if account.is_some_and(|account| !account.is_deleted()) {
+                    return Err(Problem::new(
+                        Code::Conflict,
+                        "an account has this name; delete it first",
+                    ));
+                }
+                store.free_name(&address, self.context.now()).await?;
             }
         }
         Ok(Deleted { finished: true })

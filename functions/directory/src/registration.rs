@@ -1,15 +1,14 @@
-//! Creating an account, and resetting one by a fresh login.
+//! Creating an account, under a new name or that of a deleted account.
 
 use restante_protocol::{
     Code, DeviceId, Problem, Secret, Transcript,
     api::account::{Register, Registered},
-    identity::ListVersion,
-    limits,
+    identity::Identity,
 };
 use restante_runtime::{
     ConfigError, Environment, auth::check_not_suspended, http::Request, secrets::CachedSecret,
 };
-use restante_store::{accounts::Account, budgets::Budget};
+use restante_store::{accounts::Account, tombstones::Tombstone};
 
 use crate::{
     Directory,
@@ -17,9 +16,6 @@ use crate::{
     devices,
     login::{LoggedIn, Login},
 };
-
-const RESETS: Budget<'static> =
-    Budget { name: "resets", limit: limits::RESETS_PER_DAY, period: limits::DAY };
 
 /// Who may create an account.
 pub(crate) enum Registration {
@@ -60,12 +56,8 @@ impl Directory {
         let signer = self.context.signer(request)?;
         devices::check_list(&signer, identity)?;
         devices::check_prekeys(&call.prekeys, &signer.key)?;
-        if identity.list != (ListVersion { generation: 1, version: 1 })
-            || identity.devices.len() != 1
-        {
-            return Err(Problem::bad_request(
-                "an account starts at generation 1, version 1, with one device",
-            ));
+        if identity.list.version != 1 || identity.devices.len() != 1 {
+            return Err(Problem::bad_request("an account starts at version 1, with one device"));
         }
         if !self.context.hosts(&identity.address) {
             return Err(Problem::new(
@@ -73,42 +65,107 @@ impl Directory {
                 format!("this relay's domain is {}", self.context.domain),
             ));
         }
-        let login = self.admit(&call).await?;
 
         let device = DeviceId::of(&signer.key);
+        // In this order, since a deletion writes the tombstone before it removes the account.
         let mut account = store.account_in_any_state(&identity.address).await?;
-        if account.is_none() {
-            // A login makes only its own account. Where a code is needed, no stranger gets here.
-            if login.is_none() {
-                self.charge_network(request, self.allowances.registrations).await?;
-            }
-            let spent = login.as_ref().map(|login| login.spent_until);
-            let keys = (device, &call.prekeys);
-            if store
-                .create_account(identity, keys, call.invite_only, spent, self.context.now())
-                .await?
-            {
-                return Ok(Registered { finished: true });
+        let tombstone = store.tombstone(&identity.address).await?;
+        if account.as_ref().is_none_or(Account::is_deleted) {
+            let created = self.create(request, &call, device, account.as_ref(), tombstone.as_ref());
+            if let Some(registered) = created.await? {
+                return Ok(registered);
             }
             account = store.account_in_any_state(&identity.address).await?;
         }
-        let account = account.ok_or_else(raced)?;
-        let is_repeat = account.identity == *identity;
-        if is_repeat || login.is_some() {
+        let account = account.filter(|account| !account.is_deleted()).ok_or_else(raced)?;
+
+        // A repeat is signed by the account's own first device, so it needs no admission.
+        if account.identity == *identity {
             check_not_suspended(&account)?;
-        }
-        match login {
-            _ if is_repeat && account.resetting => {
-                self.continue_reset(&call, account.removed).await
+            if account.resetting {
+                return self.continue_reset(identity, account.removed).await;
             }
-            _ if is_repeat && !account.deleting => Ok(Registered { finished: true }),
-            Some(login) if call.reset => self.reset(account, &call, device, &login).await,
-            Some(_) => Err(Problem::new(
+            return Ok(Registered { finished: true });
+        }
+        let login = self.admit(&call).await?.ok_or_else(name_taken)?;
+        check_not_suspended(&account)?;
+        if !call.reset {
+            return Err(Problem::new(
                 Code::NameTaken,
                 "this user has an account already: link this device, recover it, or reset it",
-            )),
-            None => Err(Problem::new(Code::NameTaken, "this name is taken")),
+            ));
         }
+        self.reset(&account, &call, device, &login).await
+    }
+
+    /// For a name with no account but a `deleted` one, whose purge this finishes first. Returns
+    /// nothing after a lost race.
+    async fn create(
+        &self,
+        request: &Request,
+        call: &Register,
+        device: DeviceId,
+        deleted: Option<&Account>,
+        tombstone: Option<&Tombstone>,
+    ) -> Result<Option<Registered>, Problem> {
+        let login = match tombstone {
+            Some(tombstone) => self.admit_over(tombstone, call).await?,
+            None => self.admit(call).await?,
+        };
+        self.check_generation(&call.identity).await?;
+        if let Some(deleted) = deleted {
+            if tombstone.is_some_and(|tombstone| !tombstone.imposed) {
+                check_not_suspended(deleted)?;
+            }
+            if !self.continue_deletion(deleted).await?.finished {
+                return Ok(Some(Registered { finished: false }));
+            }
+        }
+        // A login makes only its own account. Where a code is needed, no stranger gets here.
+        if login.is_none() {
+            self.charge_network(request, self.allowances.registrations).await?;
+        }
+        if call.identity.list.generation > 1 {
+            self.charge_recovery(&call.identity).await?;
+        }
+        let (store, now) = (&self.context.store, self.context.now());
+        // An account that a login made stays one that a later login can reset.
+        let inherited = tombstone.and_then(|tombstone| tombstone.last_login).map(|at| at.max(now));
+        let last_login = inherited.max(login.map(|login| login.spent_until));
+        let created = store.create_account(call, device, tombstone, last_login, now).await?;
+        Ok(created.then_some(Registered { finished: true }))
+    }
+
+    /// Contacts take a device list only if it is newer than the last of the same recovery key. A
+    /// stolen first device cannot sign the next generation.
+    pub(crate) async fn check_generation(&self, new: &Identity) -> Result<(), Problem> {
+        let last = self.context.store.last_generation(new).await?;
+        if u64::from(new.list.generation) == last + 1 {
+            return Ok(());
+        }
+        let message = format!("this name and this recovery key need generation {}", last + 1);
+        Err(Problem { current: Some(last), ..Problem::new(Code::StaleGeneration, message) })
+    }
+
+    /// As [`Self::admit`], for the name of a deleted account.
+    async fn admit_over(
+        &self,
+        tombstone: &Tombstone,
+        call: &Register,
+    ) -> Result<Option<LoggedIn>, Problem> {
+        let is_owner = tombstone.recovery_key == call.identity.recovery_key;
+        if is_owner && !tombstone.imposed && call.token.is_none() {
+            return Ok(None);
+        }
+        let login = self.admit(call).await?;
+        if !is_owner {
+            let login = login.as_ref().ok_or_else(name_taken)?;
+            // A stolen phone that has deleted the account may hold a valid token too.
+            if !tombstone.imposed {
+                login.check_fresh(tombstone.last_login, self.context.now())?;
+            }
+        }
+        Ok(login)
     }
 
     async fn admit(&self, call: &Register) -> Result<Option<LoggedIn>, Problem> {
@@ -117,7 +174,12 @@ impl Directory {
             Registration::Login(login) => {
                 let token = (call.token.as_ref())
                     .ok_or_else(|| closed("this relay needs a token from its app's login"))?;
-                login.verify(token, &call.identity.address, self.context.now()).await.map(Some)
+                let (address, now) = (&call.identity.address, self.context.now());
+                let logged_in = login.verify(token, address, now).await?;
+                let Some(approval) = &call.approval else { return Ok(Some(logged_in)) };
+                let approver = approval.verify(address, now)?;
+                self.managers.check(&approver)?;
+                Ok(Some(logged_in.approved(approver.time)))
             }
             _ if call.reset => {
                 Err(Problem::new(Code::Forbidden, "this relay has no login, so nothing is reset"))
@@ -137,48 +199,8 @@ impl Directory {
             }
         }
     }
+}
 
-    async fn reset(
-        &self,
-        account: Account,
-        call: &Register,
-        device: DeviceId,
-        login: &LoggedIn,
-    ) -> Result<Registered, Problem> {
-        let old = &account.identity;
-        let last_login = account.last_login.ok_or_else(|| {
-            Problem::new(Code::NameTaken, "no login made this account, so none can reset it")
-        })?;
-        login.check_fresh(last_login, self.context.now())?;
-        // Contacts would take the new list for an old one of the key that they have pinned.
-        if old.recovery_key == call.identity.recovery_key {
-            return Err(Problem::new(
-                Code::Conflict,
-                "this is the account's own recovery secret: recover with it, or reset with another",
-            ));
-        }
-        self.context.charge(&old.address, RESETS, 1).await?;
-        // The account is about to forget the devices that an earlier change removed.
-        self.evict_all(&old.address, account.removed.clone()).await;
-        let now = self.context.now();
-        if !self.context.store.begin_reset(old, call, device, login.spent_until, now).await? {
-            return Err(raced());
-        }
-        self.continue_reset(call, old.device_ids().collect()).await
-    }
-
-    async fn continue_reset(
-        &self,
-        call: &Register,
-        old_devices: Vec<DeviceId>,
-    ) -> Result<Registered, Problem> {
-        let mut finished = true;
-        // Every socket closes in the first step, however much mail the first inbox holds.
-        for device in old_devices {
-            finished &= self.evict(&call.identity.address, device).await?;
-        }
-        let finished = finished
-            && self.context.store.continue_reset(&call.identity, self.context.now()).await?;
-        Ok(Registered { finished })
-    }
+fn name_taken() -> Problem {
+    Problem::new(Code::NameTaken, "this name is taken")
 }

@@ -41,9 +41,12 @@ impl Directory {
         }
 
         let account = store.account_in_any_state(&new.address).await?;
-        if let Some(account) = &account
-            && !self.follows(account, new).await?
-        {
+        let may_replace = match &account {
+            Some(account) => self.follows(account, new).await?,
+            None => store.tombstone(&new.address).await?.is_none(),
+        };
+        let has_ended = u64::from(new.list.generation) <= store.last_generation(new).await?;
+        if has_ended || !may_replace {
             return Err(unknown_device());
         }
         account.iter().try_for_each(check_not_suspended)?;

@@ -8,6 +8,7 @@ use restante_protocol::{
     Blob, Code, Domain, Problem,
     api::{
         Call,
+        changes::ReadChanges,
         conversation::PROOF_HEADER,
         federation::{Forward, ForwardChunk, Forwarded, ForwardedChunk},
         lookup::{Describe, Lookup},
@@ -19,13 +20,14 @@ use restante_protocol::{
 use restante_runtime::http::Request;
 use restante_store::budgets::Budget;
 
-const ROUTES: [&str; 6] = [
+const ROUTES: [&str; 7] = [
     PostIdentified::ROUTE,
     PostAcks::ROUTE,
     PostSealed::ROUTE,
     PostAnonymous::ROUTE,
     Lookup::ROUTE,
     Describe::ROUTE,
+    ReadChanges::ROUTE,
 ];
 const HEADERS: [&str; 3] = ["authorization", LINK_HEADER, PROOF_HEADER];
 /// Each fits Lambda's 6 MB once it is in JSON.

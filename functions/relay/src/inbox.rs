@@ -2,7 +2,8 @@
 
 use std::cmp::Ordering;
 
-use futures_util::future::try_join;
+use futures_util::future::{join, try_join};
+use restante_delivery::Delivery;
 use restante_protocol::{
     Code, Problem, VERSION,
     api::{
@@ -15,16 +16,21 @@ use restante_runtime::{Context, http::Request};
 use restante_store::queues::Room;
 
 pub(crate) async fn drain(
-    context: &Context,
+    delivery: &Delivery,
     request: &Request,
     call: DrainInbox,
 ) -> Result<InboxPage, Problem> {
+    let context = &delivery.context;
     let caller = context.authenticate(request).await?;
     check_protocol(call.protocol)?;
     let (store, inbox) = (&context.store, caller.inbox());
     let mut room = Room::PAGE;
     let head = store.visit_inbox(inbox, call.mark, call.crowded);
-    let (page, head) = try_join(store.drain(inbox, &mut room, context.now()), head).await?;
+    let mail = try_join(store.drain(inbox, &mut room, context.now()), head);
+    // Mail does not depend on the log.
+    let log = async { crate::changes::read(delivery, call.changes?).await.ok() };
+    let (mail, changes) = join(mail, log).await;
+    let (page, head) = mail?;
     let (acks, messages) =
         page.entries.into_iter().partition(|entry| matches!(entry.mail, Mail::Acks { .. }));
     let (tokens, incarnation) = (caller.account.token_serial, caller.account.incarnation);
@@ -40,6 +46,7 @@ pub(crate) async fn drain(
         mark: head.mark,
         overflow: head.overflow,
         identity,
+        changes,
         now: Some(context.now()),
     })
 }

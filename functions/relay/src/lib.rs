@@ -1,7 +1,8 @@
-//! The function `relay`: posts by every route, draining and releasing, and mailboxes.
+//! The function `relay`: posts by every route, draining and releasing, mailboxes, and the change log.
 //!
 //! Internal to Restante, with no stable API.
 
+mod changes;
 mod forward;
 mod inbox;
 mod mailboxes;
@@ -11,6 +12,7 @@ mod wake;
 use restante_delivery::Delivery;
 use restante_protocol::api::{
     Call,
+    changes::ReadChanges,
     federation::{Forward, ForwardChunk, Vouch},
     mailbox::{
         CloseMailboxes, CreateMailbox, DrainMailboxes, FetchTokenKey, IssueTokens, ReleaseMailboxes,
@@ -45,10 +47,13 @@ impl HttpFunction for Relay {
             PostAcks::ROUTE => request.answer(|post: PostAcks| delivery.acks(request, post)).await,
             PostCover::ROUTE => request.answer(async |post: PostCover| delivery.cover(&post)).await,
             DrainInbox::ROUTE => {
-                request.answer(|call: DrainInbox| inbox::drain(context, request, call)).await
+                request.answer(|call: DrainInbox| inbox::drain(delivery, request, call)).await
             }
             ReleaseInbox::ROUTE => {
                 request.answer(|call: ReleaseInbox| inbox::release(context, request, call)).await
+            }
+            ReadChanges::ROUTE => {
+                request.answer(|call: ReadChanges| changes::read(delivery, call)).await
             }
             FetchTokenKey::ROUTE => request.answer(|_: FetchTokenKey| tokens::key(delivery)).await,
             IssueTokens::ROUTE => {

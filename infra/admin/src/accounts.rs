@@ -1,4 +1,4 @@
-//! Suspending and resuming an account.
+//! Suspending and resuming an account, and freeing the name of a deleted one.
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
@@ -20,41 +20,64 @@ pub(crate) enum AccountCommand {
         /// An address at this relay, or just its name
         address: String,
     },
+    /// Let anyone who may register take the name of a deleted account
+    Free {
+        /// An address at this relay, or just its name
+        address: String,
+    },
 }
 
 impl AccountCommand {
     pub(crate) async fn run(self, relay: &Relay, output: Output) -> Result<()> {
-        let (Self::Suspend { address } | Self::Resume { address }) = &self;
-        let (store, domain) = (relay.store()?, relay.domain()?);
-        let (text, address) = (address.trim(), Address::parse_at(address, &domain)?);
-        // Letter case counts in a login's user ids, so `Ann` and `ann` can be two people.
-        if ![address.name(), address.as_str()].contains(&text) {
-            let user = Address::of_user(text, &domain)?;
-            ensure!(
-                store.account(&user).await?.is_none(),
-                "this could be the address {address}, or the user id of {user}; give one of the two"
-            );
-        }
-        ensure!(address.domain() == domain, "{address} is not at this relay, which is {domain}");
+        let (Self::Suspend { address } | Self::Resume { address } | Self::Free { address }) = &self;
+        let (store, now) = (relay.store()?, SystemClock.now());
+        let address = resolve(relay, address).await?;
         let unknown = || format!("there is no account {address}");
 
-        let suspended = matches!(self, Self::Suspend { .. });
-        if suspended {
-            let queue = relay.names.notify_queue()?;
-            let connections = store.suspend_account(&address, SystemClock.now()).await?;
-            for connection in connections.with_context(unknown)? {
-                let job = serde_json::to_string(&Job::Close { connection })?;
-                (queues::send(relay, queue, &job).await)
-                    .context("the account is suspended, but one of its sockets stays open")?;
+        let (line, state) = match self {
+            Self::Suspend { .. } => {
+                let queue = relay.names.notify_queue()?;
+                let connections = store.suspend_account(&address, now).await?;
+                for connection in connections.with_context(unknown)? {
+                    let job = serde_json::to_string(&Job::Close { connection })?;
+                    (queues::send(relay, queue, &job).await)
+                        .context("the account is suspended, but one of its sockets stays open")?;
+                }
+                (json!({ "address": address, "suspended": true }), "suspended")
             }
-        } else {
-            let resumed = store.resume_account(&address, SystemClock.now()).await?;
-            resumed.then_some(()).with_context(unknown)?;
-        }
-        let state = if suspended { "suspended" } else { "active" };
-        output.item(
-            &json!({ "address": address, "suspended": suspended }),
-            &format!("{address} is {state}"),
-        )
+            Self::Resume { .. } => {
+                store.resume_account(&address, now).await?.then_some(()).with_context(unknown)?;
+                (json!({ "address": address, "suspended": false }), "active")
+            }
+            Self::Free { .. } => {
+                let account = store.account_in_any_state(&address).await?;
+                ensure!(
+                    account.is_none_or(|account| account.is_deleted()),
+                    "{address} has an account, which has not been deleted"
+                );
+                ensure!(
+                    store.free_name(&address, now).await?,
+                    "no deleted account holds {address}"
+                );
+                (json!({ "address": address, "free": true }), "free")
+            }
+        };
+        output.item(&line, &format!("{address} is {state}"))
     }
+}
+
+/// The address at this relay that the operator means.
+async fn resolve(relay: &Relay, typed: &str) -> Result<Address> {
+    let (store, domain) = (relay.store()?, relay.domain()?);
+    let (text, address) = (typed.trim(), Address::parse_at(typed, &domain)?);
+    // Letter case counts in a login's user ids, so `Ann` and `ann` can be two people.
+    if ![address.name(), address.as_str()].contains(&text) {
+        let user = Address::of_user(text, &domain)?;
+        ensure!(
+            store.account(&user).await?.is_none() && store.tombstone(&user).await?.is_none(),
+            "this could be the address {address}, or the user id of {user}; give one of the two"
+        );
+    }
+    ensure!(address.domain() == domain, "{address} is not at this relay, which is {domain}");
+    Ok(address)
 }

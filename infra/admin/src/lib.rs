@@ -43,7 +43,7 @@ enum Command {
     /// List the server's keys, or add one
     #[command(subcommand)]
     Keys(secrets::KeysCommand),
-    /// Suspend or resume an account
+    /// Suspend or resume an account, or free the name of a deleted one
     #[command(subcommand)]
     Account(accounts::AccountCommand),
     /// Read and delete users' reports of abuse

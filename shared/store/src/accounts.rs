@@ -2,7 +2,7 @@
 
 use restante_protocol::{
     Address, Blob, Bytes, DeviceId, Digest, Time,
-    api::account::{AddedDevice, RequestDevice},
+    api::account::{AddedDevice, Register, RequestDevice},
     identity::Identity,
     limits,
     prekey::SignedPrekeys,
@@ -12,12 +12,18 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Result, Store,
     item::{Item, Key, binary, encoded, flag, number, time},
-    journal::{Journalled, REMOVED, commit_all},
+    journal::{Journalled, REMOVED, commit_all, commit_with},
+    tombstones::Tombstone,
     write::Write,
 };
 
 /// Replaced tokens that are still in their grace. Devices may rotate at the same moment.
 const TOKENS_IN_GRACE: usize = 4;
+/// How often a manager's decision is tried while the account keeps changing under it.
+pub(crate) const RACE_TRIES: u32 = 8;
+/// The opposite of [`Account::is_deleted`], as a condition.
+pub(crate) const NOT_DELETED: &str =
+    "attribute_not_exists(deleting) OR attribute_exists(resetting)";
 
 #[derive(Clone, Debug)]
 pub struct Account {
@@ -47,6 +53,11 @@ struct TokenHashes {
 }
 
 impl Account {
+    /// Its deletion has begun, and only the purge is left.
+    pub fn is_deleted(&self) -> bool {
+        self.deleting && !self.resetting
+    }
+
     pub fn accepts_delivery(&self, hash: Digest, now: Time) -> bool {
         self.valid_tokens(now).any(|tokens| tokens.delivery == hash)
     }
@@ -109,30 +120,48 @@ impl Store {
         self.durable.get(account_key(address)).await?.as_ref().map(Account::read).transpose()
     }
 
-    /// For a name that was just seen to be free. Returns false if it has been taken since.
+    /// For a name that was just seen to have no account. It removes the name's `tombstone`. Returns
+    /// false if the name has been taken since, or the tombstone has changed.
     ///
     /// Anyone may ask for this, and a transaction costs double. So the prekeys go first, outside it:
     /// no account lacks them, and nothing reads those of a device that no account lists.
     pub async fn create_account(
         &self,
-        identity: &Identity,
-        device: (DeviceId, &SignedPrekeys),
-        invite_only: bool,
+        new: &Register,
+        device: DeviceId,
+        tombstone: Option<&Tombstone>,
         last_login: Option<Time>,
         now: Time,
     ) -> Result<bool> {
-        let account = with_list(Item::new(&account_key(&identity.address)), identity)
-            .with("invite_only", flag(invite_only))
-            .with("last_login", last_login.map(time));
-        let keys = (self.put_journalled(device_item(&identity.address, device.0, device.1), now))
+        let (identity, address) = (&new.identity, &new.identity.address);
+        let key_returns = identity.list.generation > 1;
+        let account = with_list(Item::new(&account_key(address)), identity)
+            .with("invite_only", flag(new.invite_only))
+            .with("last_login", last_login.map(time))
+            // Contacts would take tokens with a lower serial than the deleted account's for old ones.
+            .with("serial", key_returns.then(|| number(now.millis())));
+        let keys = (self.put_journalled(device_item(address, device, &new.prekeys), now))
             .when("attribute_not_exists(pk) OR serial <= :serial")
-            .value(":serial", number(device.1.serial));
+            .value(":serial", number(new.prekeys.serial));
         keys.apply_in_two_steps().await?;
-        self.put_journalled(account, now).when_new().commit().await
+
+        let mut writes = vec![self.put_journalled(account, now).when_new()];
+        let mut entries = Vec::new();
+        if key_returns {
+            entries.push(self.log_change(&identity.recovery_key));
+        }
+        if let Some(tombstone) = tombstone {
+            writes.push(self.remove_tombstone(address, tombstone, now));
+            // The deleted account's contacts know only its key.
+            if tombstone.recovery_key != identity.recovery_key {
+                entries.push(self.log_change(&tombstone.recovery_key));
+            }
+        }
+        commit_with(writes, entries).await
     }
 
-    /// Replaces the list `old` with `new`. Returns false if the list has changed meanwhile, or
-    /// the added device's id was used before.
+    /// Replaces the list `old` with `new`. Returns false if the list has changed meanwhile, the
+    /// account has ended, or the added device's id was used before.
     pub async fn replace_identity(
         &self,
         old: &Identity,
@@ -146,7 +175,8 @@ impl Store {
             .with("evicted", encoded(&removed))
             // A device that leaves knew the tokens, so they end with it.
             .with("hashes", (!removed.is_empty()).then_some(REMOVED));
-        let mut writes = vec![self.update_account(old, changes, now)];
+        let account = self.update_account(old, changes, now).when("attribute_not_exists(deleting)");
+        let mut writes = vec![account];
         for id in removed {
             writes.extend(self.retire_device(address, id, now));
         }
@@ -158,7 +188,7 @@ impl Store {
                 writes.push(self.put_journalled(item, now));
             }
         }
-        commit_all(writes, None).await
+        commit_all(writes, Some(self.log_change(&new.recovery_key))).await
     }
 
     /// An item with no keys stays behind, so that the id is never used again.
@@ -197,28 +227,6 @@ impl Store {
         let write = (self.update_account(&account.identity, changes, now))
             .when("attribute_not_exists(serial) OR serial < :serial");
         Ok(write.commit().await?.then_some(serial))
-    }
-
-    /// Returns false if the list has changed since `identity` was read, or the account is suspended.
-    pub async fn begin_deletion(&self, identity: &Identity, now: Time) -> Result<bool> {
-        let changes = Item::default().with("deleting", flag(true)).with("resetting", REMOVED);
-        let write = self.update_account(identity, changes, now);
-        write.when("attribute_not_exists(suspended)").commit().await
-    }
-
-    /// Deletes part of what both tables hold under an account. Once nothing else is left it
-    /// deletes the account itself, and returns true.
-    pub async fn purge_account(&self, identity: &Identity, now: Time) -> Result<bool> {
-        // First, since the journal's record of the deletion goes with the rest.
-        self.tombstone(identity, now).apply().await?;
-        let (all, account) = (Key::of(&identity.address, ""), account_key(&identity.address));
-        if !(self.transit.purge(all.clone(), None).await?
-            && self.durable.purge(all, Some(&account)).await?)
-        {
-            return Ok(false);
-        }
-        self.durable.delete(account).when("attribute_exists(deleting)").apply().await?;
-        Ok(true)
     }
 
     /// On condition that the account still has the device list `current`.

@@ -5,7 +5,7 @@
 //! that it changes, so it needs no read.
 //!
 //! A deletion or a reset voids too many items to list, and must leave none of them. It leaves a
-//! tombstone, under a hash that only someone who knows the recovery key can compute.
+//! purge marker, under a hash that only someone who knows the recovery key can compute.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub(crate) const JOURNAL_LIFE: Duration = limits::days(36);
 pub(crate) const JOURNAL: &str = "journal#";
 /// The same for the first release, which journalled only admissions, and always whole.
 pub(crate) const MIRROR: &str = "mirror#";
-pub(crate) const TOMBSTONE: &str = "Z";
+pub(crate) const PURGE_MARKER: &str = "Z";
 /// Among the changes of an update, removes the attribute. A flag that is absent reads as false.
 pub(crate) const REMOVED: AttributeValue = AttributeValue::Bool(false);
 /// Marks an entry that needs nothing of the restored item.
@@ -75,7 +75,14 @@ pub(crate) async fn commit_all<'a>(
     changes: Vec<Journalled<'a>>,
     other: Option<Write<'a>>,
 ) -> Result<bool> {
-    let mut writes = Vec::from_iter(other);
+    commit_with(changes, Vec::from_iter(other)).await
+}
+
+/// As [`commit_all`], with any number of writes that are not journalled.
+pub(crate) async fn commit_with<'a>(
+    changes: Vec<Journalled<'a>>,
+    mut writes: Vec<Write<'a>>,
+) -> Result<bool> {
     for change in changes {
         writes.extend([change.write, change.entry]);
     }
@@ -86,9 +93,10 @@ pub(crate) fn entry_key(item: &Key) -> Key {
     Key::new(&item.partition, format!("{JOURNAL}{}", item.sort))
 }
 
-pub(crate) fn tombstone_key(identity: &Identity) -> Key {
+pub(crate) fn purge_marker_key(identity: &Identity) -> Key {
+    // The label is part of stored keys.
     let account = Transcript::new("tombstone").field(&identity.address);
-    Key::single(TOMBSTONE, account.field(identity.recovery_key).digest())
+    Key::single(PURGE_MARKER, account.field(identity.recovery_key).digest())
 }
 
 impl Store {
@@ -143,8 +151,8 @@ impl Store {
 
     /// Has a restore drop all that its copy holds of the account under this recovery key. Whatever
     /// is written afterwards has an entry that outlives this one.
-    pub(crate) fn tombstone(&self, identity: &Identity, now: Time) -> Write<'_> {
-        self.transit.put(Item::new(&tombstone_key(identity)).expiring(now + JOURNAL_LIFE))
+    pub(crate) fn purge_marker(&self, identity: &Identity, now: Time) -> Write<'_> {
+        self.transit.put(Item::new(&purge_marker_key(identity)).expiring(now + JOURNAL_LIFE))
     }
 
     /// Makes an item what its entry says. The entry's sort key starts with `prefix`.

@@ -9,7 +9,9 @@ pub mod accounts;
 pub mod admissions;
 pub mod backlog;
 pub mod budgets;
+pub mod changes;
 pub mod conversations;
+mod deletions;
 mod error;
 pub mod heads;
 pub mod inboxes;
@@ -30,6 +32,7 @@ pub mod rooms;
 pub mod survey;
 mod suspensions;
 mod table;
+pub mod tombstones;
 mod write;
 
 pub use error::{Result, StoreError};

@@ -1,30 +1,33 @@
 //! Giving an account new keys under the same address.
 
-use restante_protocol::{DeviceId, Time, api::account::Register, identity::Identity};
+use restante_protocol::{DeviceId, Time, api::account::Register, changes::tag, identity::Identity};
 
 use crate::{
     Result, Store,
-    accounts::{account_key, device_item, record_key, with_list},
+    accounts::{Account, NOT_DELETED, account_key, device_item, record_key, with_list},
     admissions::{ADMISSIONS, TITLES},
     item::{Item, Key, binary, encoded, flag, time},
-    journal::{MIRROR, REMOVED, commit_all, entry_key},
+    journal::{MIRROR, REMOVED, commit_with, entry_key},
     links::LINKS,
 };
 
 const LEFT_BY_OLD_KEYS: [&str; 3] = [LINKS, ADMISSIONS, TITLES];
+/// While an account is being reset: the tag of the key that its contacts know.
+const OLD_TAG: &str = "old_tag";
 
 impl Store {
     /// Shuts the old devices out in one step. The account answers like an unknown one until
-    /// [`Self::continue_reset`] is done. Returns false if it has changed or been suspended since
-    /// `old` was read, or the new device's id was used before.
+    /// [`Self::continue_reset`] is done. Returns false if it has changed, or been suspended or
+    /// deleted, since it was read, or the new device's id was used before.
     pub async fn begin_reset(
         &self,
-        old: &Identity,
+        account: &Account,
         new: &Register,
         device: DeviceId,
         login: Time,
         now: Time,
     ) -> Result<bool> {
+        let old = &account.identity;
         let (address, removed) = (&old.address, old.device_ids().collect::<Vec<_>>());
         // A transaction names an item once.
         if removed.contains(&device) {
@@ -36,19 +39,23 @@ impl Store {
             .with("last_login", time(login))
             .with("deleting", flag(true))
             .with("resetting", flag(true))
+            .with(OLD_TAG, (!account.resetting).then(|| binary(tag(&old.recovery_key))))
             .with("hashes", REMOVED);
-        let account = (self.overwrite_journalled(account_key(address), changes, now))
+        let replace = (self.overwrite_journalled(account_key(address), changes, now))
             .when("digest = :current AND attribute_not_exists(suspended)")
+            .when(NOT_DELETED)
             .value(":current", binary(old.digest()));
         let mut writes = vec![
-            account,
+            replace,
+            self.keep_generation(old, now),
             self.put_journalled(device_item(address, device, &new.prekeys), now).when_new(),
             self.delete_journalled(record_key(address), now),
         ];
         for id in removed {
             writes.extend(self.retire_device(address, id, now));
         }
-        commit_all(writes, Some(self.tombstone(old, now))).await
+        commit_with(writes, vec![self.purge_marker(old, now), self.log_change(&old.recovery_key)])
+            .await
     }
 
     /// Deletes part of what the old keys left. Once that is all of it, it opens the account and
@@ -65,7 +72,18 @@ impl Store {
                 return Ok(false);
             }
         }
-        let open = Item::default().with("deleting", REMOVED).with("resetting", REMOVED);
-        self.update_account(new, open, now).when("attribute_exists(resetting)").commit().await
+        // A contact who looked while the account was closed found nobody, and has to look again.
+        let closed = self.durable.get(account_key(&new.address)).await?.unwrap_or_default();
+        let mut entries = Vec::new();
+        if let Some(old_tag) = closed.bytes(OLD_TAG) {
+            entries.push(self.log_tag(old_tag));
+        }
+        if new.list.generation > 1 {
+            entries.push(self.log_change(&new.recovery_key));
+        }
+        let changes = (Item::default().with("deleting", REMOVED).with("resetting", REMOVED))
+            .with(OLD_TAG, REMOVED);
+        let open = self.update_account(new, changes, now).when("attribute_exists(resetting)");
+        commit_with(vec![open], entries).await
     }
 }

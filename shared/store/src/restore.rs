@@ -17,7 +17,7 @@ use crate::{
     conversations::{Head, conversation_key, head_item},
     heads::head_key,
     item::{Item, Key, binary, encoded, flag, number, time},
-    journal::{JOURNAL, JOURNAL_LIFE, MIRROR, TOMBSTONE, tombstone_key},
+    journal::{JOURNAL, JOURNAL_LIFE, MIRROR, PURGE_MARKER, commit_with, purge_marker_key},
     obligations::MessageRef,
     write::Write,
 };
@@ -43,7 +43,7 @@ struct Trail {
 /// The keys of all that the transit table has for a restore.
 #[derive(Default)]
 struct Journal {
-    tombstones: HashSet<Key>,
+    purge_markers: HashSet<Key>,
     mirrors: Vec<Key>,
     entries: Vec<Key>,
     trails: BTreeMap<ConversationId, Trail>,
@@ -51,8 +51,8 @@ struct Journal {
 
 impl Journal {
     fn add(&mut self, key: Key) {
-        if key.sort == TOMBSTONE {
-            self.tombstones.insert(key);
+        if key.sort == PURGE_MARKER {
+            self.purge_markers.insert(key);
         } else if key.sort.starts_with(MIRROR) {
             self.mirrors.push(key);
         } else if key.sort.starts_with(JOURNAL) {
@@ -100,8 +100,8 @@ impl Store {
                 journal.add(key);
             }
         }
-        if !journal.tombstones.is_empty() {
-            self.drop_ended_accounts(&journal.tombstones, now).await?;
+        if !journal.purge_markers.is_empty() {
+            self.drop_ended_accounts(&journal.purge_markers, now).await?;
         }
         // Where an item has both, the mirror is the older.
         for (prefix, entries) in [(MIRROR, journal.mirrors), (JOURNAL, journal.entries)] {
@@ -136,15 +136,15 @@ impl Store {
     }
 
     /// Deletes what the copy holds of accounts that have been deleted or reset since.
-    async fn drop_ended_accounts(&self, tombstones: &HashSet<Key>, now: Time) -> Result<()> {
+    async fn drop_ended_accounts(&self, purge_markers: &HashSet<Key>, now: Time) -> Result<()> {
         let (mut ended, mut keys) = (Vec::new(), self.durable.keys());
         while let Some(mut page) = keys.page().await? {
             page.retain(|key| key.sort == "account");
             for item in self.durable.get_all(page).await?.into_values() {
                 let identity = Account::read(&item)?.identity;
-                let tombstone = tombstone_key(&identity);
-                if tombstones.contains(&tombstone)
-                    && self.transit.get_live(tombstone, now).await?.is_some()
+                let marker = purge_marker_key(&identity);
+                if purge_markers.contains(&marker)
+                    && self.transit.get_live(marker, now).await?.is_some()
                 {
                     ended.push(identity.address);
                 }
@@ -196,7 +196,8 @@ impl Store {
         now: Time,
     ) -> Result<bool> {
         let write = match old {
-            Some(old) => self.update_account(old, with_list(Item::default(), new), now),
+            Some(old) => (self.update_account(old, with_list(Item::default(), new), now))
+                .when("attribute_not_exists(deleting)"),
             None => {
                 let account = with_list(Item::new(&account_key(&new.address)), new)
                     .with("invite_only", flag(invite_only))
@@ -206,7 +207,13 @@ impl Store {
                 self.put_journalled(account, now).when_new()
             }
         };
-        write.commit().await
+        let mut entries = vec![self.log_change(&new.recovery_key)];
+        if let Some(old) = old
+            && old.recovery_key != new.recovery_key
+        {
+            entries.push(self.log_change(&old.recovery_key));
+        }
+        commit_with(vec![write], entries).await
     }
 
     /// Stores a listed device's prekeys, unless the same or newer ones are there.

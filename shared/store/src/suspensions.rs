@@ -1,12 +1,12 @@
-//! What an app's backend or the operator does to an account.
+//! Suspending and resuming an account, which an app's backend or the operator does.
 
 use restante_protocol::{Address, QueueId, Time, frame::inbox_listener};
 
 use crate::{
-    Result, Store,
-    accounts::{Account, account_key},
+    Result, Store, StoreError,
+    accounts::{Account, RACE_TRIES},
     item::{Item, flag},
-    journal::REMOVED,
+    journal::{REMOVED, commit_all},
 };
 
 impl Store {
@@ -17,8 +17,7 @@ impl Store {
         address: &Address,
         now: Time,
     ) -> Result<Option<Vec<String>>> {
-        let suspended = Item::default().with("suspended", flag(true));
-        let Some(account) = self.mark(address, suspended, now).await? else {
+        let Some(account) = self.set_suspended(address, true, now).await? else {
             return Ok(None);
         };
         let mut connections = Vec::new();
@@ -34,21 +33,29 @@ impl Store {
 
     /// Returns false if there is no such account.
     pub async fn resume_account(&self, address: &Address, now: Time) -> Result<bool> {
-        let changes = Item::default().with("suspended", REMOVED);
-        self.update_journalled(account_key(address), changes, now).when_present().commit().await
+        Ok(self.set_suspended(address, false, now).await?.is_some())
     }
 
-    /// Begins a deletion that the account's owner cannot interrupt.
-    pub async fn impose_deletion(&self, address: &Address, now: Time) -> Result<Option<Account>> {
-        let changes = Item::default()
-            .with("suspended", flag(true))
-            .with("deleting", flag(true))
-            .with("resetting", REMOVED);
-        self.mark(address, changes, now).await
-    }
-
-    async fn mark(&self, address: &Address, changes: Item, now: Time) -> Result<Option<Account>> {
-        let write = self.update_journalled(account_key(address), changes, now).when_present();
-        if write.commit().await? { self.account_in_any_state(address).await } else { Ok(None) }
+    /// Returns the account as it was before. A repeat writes nothing.
+    async fn set_suspended(
+        &self,
+        address: &Address,
+        suspended: bool,
+        now: Time,
+    ) -> Result<Option<Account>> {
+        for _ in 0..RACE_TRIES {
+            let Some(account) = self.account_in_any_state(address).await? else { return Ok(None) };
+            if account.suspended == suspended {
+                return Ok(Some(account));
+            }
+            let value = if suspended { flag(true) } else { REMOVED };
+            let changes = Item::default().with("suspended", value);
+            let write = self.update_account(&account.identity, changes, now);
+            let entry = self.log_change(&account.identity.recovery_key);
+            if commit_all(vec![write], Some(entry)).await? {
+                return Ok(Some(account));
+            }
+        }
+        Err(StoreError::Busy("TransactWriteItems"))
     }
 }

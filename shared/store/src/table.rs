@@ -180,17 +180,21 @@ impl Table {
 
     /// Deletes items under `prefix`, all but `spare`, and says whether that was the last of them.
     pub(crate) async fn purge(&self, prefix: Key, spare: Option<&Key>) -> Result<bool> {
-        let (mut scan, mut deleted) = (self.scan(prefix), 0);
-        while let Some(page) = scan.page_of_any_format(Some(PURGE_ITEMS)).await? {
-            deleted += page.len();
-            let keys: Vec<_> =
-                page.iter().map(Item::key).filter(|key| Some(key) != spare).collect();
-            self.delete_all(keys).await?;
-            if deleted >= PURGE_ITEMS {
-                break;
-            }
+        let (mut keys, is_all) = self.keys_to_purge(prefix).await?;
+        keys.retain(|key| Some(key) != spare);
+        self.delete_all(keys).await?;
+        Ok(is_all)
+    }
+
+    /// As many keys under `prefix` as one step of a purge deletes, and whether those are all.
+    pub(crate) async fn keys_to_purge(&self, prefix: Key) -> Result<(Vec<Key>, bool)> {
+        let (mut scan, mut keys) = (self.scan(prefix), Vec::new());
+        while keys.len() < PURGE_ITEMS
+            && let Some(page) = scan.page_of_any_format(Some(PURGE_ITEMS)).await?
+        {
+            keys.extend(page.iter().map(Item::key));
         }
-        Ok(scan.is_finished())
+        Ok((keys, scan.is_finished()))
     }
 }
 
@@ -263,6 +267,17 @@ impl Scan<'_> {
         self.resume = output.last_evaluated_key;
         self.finished = self.resume.is_none();
         Ok(Some(output.items.into_iter().flatten().map(Item).collect()))
+    }
+
+    /// The first `most` items, or all if there are fewer.
+    pub(crate) async fn first(mut self, most: usize) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
+        while items.len() < most
+            && let Some(page) = self.page(Some(most - items.len())).await?
+        {
+            items.extend(page);
+        }
+        Ok(items)
     }
 
     /// Every item of a range that is known to be small.
