@@ -36,7 +36,7 @@ pub(crate) async fn restore(world: &World, old: Copy) {
 }
 
 /// Deletes the items of the transit table whose sort key starts with `prefix`, and returns them.
-async fn take_out(world: &World, prefix: &str) -> Copy {
+pub(crate) async fn take_out(world: &World, prefix: &str) -> Copy {
     let (client, table) = (world.stack.dynamodb(), world.stack.table("TransitTable"));
     let mut items = world.stack.dump("TransitTable").await.unwrap();
     items.retain(|item| item["sk"].as_s().unwrap().starts_with(prefix));
@@ -141,6 +141,8 @@ async fn a_deleted_account_stays_deleted_and_its_names_next_owner_inherits_nothi
     assert!(
         !format!("{:?}", stack.dump("TransitTable").await.unwrap()).contains("alice.localhost")
     );
+    let bob = &accounts[1].identity.address;
+    assert!(stack.store().free_name(bob, stack.clock().now()).await.unwrap());
     RawAccount::register(stack, "bob").await;
 
     for _ in 0..2 {

@@ -26,9 +26,10 @@ async fn init_takes_a_token_and_resets_only_when_asked() {
     // This relay's clock cannot be moved, so a later login is one from an issuer that runs ahead.
     let token = |user: &str, ahead: u64| {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + ahead;
-        key.sign(
-            &json!({ "iss": issuer.url, "aud": "app", "sub": user, "iat": now, "exp": now + 900 }),
-        )
+        key.sign(&json!({
+            "iss": issuer.url, "aud": "app", "sub": user,
+            "auth_time": now, "iat": now, "exp": now + 900,
+        }))
     };
     let init = async |home: &str, name: &str, token: &str, more: &[&str]| {
         let file = path("token");

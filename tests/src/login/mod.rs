@@ -57,29 +57,36 @@ impl App {
     /// Those of a login at this moment, with `changes`. A null removes a claim.
     fn claims(&self, user: &str, changes: Value) -> Value {
         let (issuer, now) = (&self.issuer.url, self.now());
-        let claims =
-            json!({ "iss": issuer, "aud": "phone", "sub": user, "iat": now, "exp": now + 3600 });
+        let claims = json!({
+            "iss": issuer, "aud": "phone", "sub": user,
+            "auth_time": now, "iat": now, "exp": now + 3600,
+        });
         changed(claims, &changes)
     }
 
-    fn token(&self, user: &str) -> String {
+    pub(crate) fn token(&self, user: &str) -> String {
         self.key.sign(&self.claims(user, json!({})))
     }
 
-    fn registration(&self, token: &str) -> Registration {
+    /// From an issuer that does not say when the user logged in.
+    pub(crate) fn refreshed_token(&self, user: &str) -> String {
+        self.key.sign(&self.claims(user, json!({ "auth_time": null })))
+    }
+
+    pub(crate) fn registration(&self, token: &str) -> Registration {
         let token = token.to_owned();
         let login = move || ready(Ok::<_, Infallible>(token.clone()));
         Registration::with_login(self.stack.http(), login)
     }
 
-    fn resetting(&self, token: &str) -> Registration {
+    pub(crate) fn resetting(&self, token: &str) -> Registration {
         let mut registration = self.registration(token);
         registration.reset = true;
         registration
     }
 
     /// A home of the app, which pins its manager.
-    fn phone(&self, label: &str) -> Options {
+    pub(crate) fn phone(&self, label: &str) -> Options {
         let mut options = self.options(&hex::encode(label));
         options.managers = vec![ManagerKey::of(&MANAGER)];
         options
@@ -95,7 +102,7 @@ impl App {
         self.register(self.phone(&format!("new {id}")), self.resetting(&self.token(id))).await
     }
 
-    async fn refusal(&self, registration: Registration) -> restante::Error {
+    pub(crate) async fn refusal(&self, registration: Registration) -> restante::Error {
         Client::register(self.phone("refused"), registration).await.unwrap_err()
     }
 

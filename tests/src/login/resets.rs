@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use restante::{Client, Draft, IdentityChange, LinkOptions, Route, State};
+use restante::{Client, Draft, IdentityChange, LinkOptions, State};
 use restante_dev::{Fault, Service};
 use restante_protocol::QueueId;
 use restante_store::queues::Room;
@@ -54,20 +54,17 @@ async fn a_member_who_loses_the_phone_resets_is_readmitted_and_talks_again() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_contact_who_hears_nothing_stops_using_the_old_mailbox_within_a_day() {
+async fn a_contact_who_hears_nothing_stops_using_the_old_mailbox() {
     let app = App::new().await;
     let (ann, lost) = (app.user("ann").await, app.user("cy").await);
     ann.befriend(&lost).await;
     let cy = app.reset("cy").await;
-    // The documented gap: the relay cannot tell whose mailbox this is.
-    assert_eq!(ann.say(&cy, "in the gap").await.route, Route::Anonymous);
 
-    app.advance(Duration::from_hours(24));
-    let status = ann.try_once(&cy, "a day later").await;
+    let status = ann.try_once(&cy, "for the lost phone").await;
     assert_eq!((status.state, status.reason.as_deref()), (State::Failed, Some("identity_changed")));
     assert_eq!(warnings(&ann, &cy), 1);
     lost.sync().await.unwrap_err();
-    assert_eq!(lost.texts(&ann), ["hello", "hi", "in the gap"]);
+    assert_eq!(lost.texts(&ann), ["hello", "hi"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -116,7 +113,7 @@ async fn only_a_fresh_unused_login_resets() {
     assert!(is_stale(&aged).await);
     let refreshed = app.key.sign(&app.claims("ann", json!({ "auth_time": logged_in })));
     assert!(is_stale(&refreshed).await);
-    assert!(is_stale(&app.key.sign(&app.claims("ann", json!({ "iat": null })))).await);
+    assert!(is_stale(&app.refreshed_token("ann")).await);
     ann.sync().await.unwrap();
 
     // From an issuer whose clock is ahead, so that the time of the reset alone would not spend it.

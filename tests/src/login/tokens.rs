@@ -70,7 +70,12 @@ async fn a_bad_token_is_refused_with_its_cause() {
             "its client_id is not",
         ),
         (with(json!({ "aud": null, "azp": "other" })), "its azp is not"),
-        (with(json!({ "amr": [{ "method": "otp", "timestamp": now + 1800 }] })), "not valid yet"),
+        (
+            with(
+                json!({ "auth_time": null, "amr": [{ "method": "otp", "timestamp": now + 1800 }] }),
+            ),
+            "not valid yet",
+        ),
         (with(json!({ "iss": "https://other.invalid" })), "another issuer"),
         (with(json!({ "sub": null })), "no user id"),
         (Key::ec("unknown").sign(&good), "not signed by a key"),
@@ -194,6 +199,7 @@ pub(super) async fn try_register(stack: &Stack, name: &str, token: &str) -> (u16
         code: None,
         token: Some(LoginToken::new(token)),
         reset: false,
+        approval: None,
     };
     let body = serde_json::to_vec(&call).unwrap();
     let signed = Signed { audience: &address.domain(), route: Register::ROUTE, body: &body };

@@ -9,9 +9,11 @@ use restante_protocol::{
     Code,
     api::{
         account::{DeleteAccount, ReportAbuse},
+        changes::ReadChanges,
         lookup::Describe,
         queue::DrainInbox,
     },
+    changes::{tag, tags_in},
     frame::BindInbox,
 };
 use serde_json::json;
@@ -95,9 +97,27 @@ async fn a_suspended_account_loses_its_socket_and_is_refused_until_it_is_resumed
 
     admin.ok(&["account", "resume", "mallory.localhost"]).await;
     mallory.call(stack, &drain).await.unwrap();
+    let log = call(stack, &ReadChanges { after: Some(0) }).await.unwrap();
+    assert_eq!(tags_in(&log.tags).collect::<Vec<_>>(), [tag(&mallory.identity.recovery_key); 2]);
     admin.refuses(&["account", "suspend", "nobody"], "no account nobody.localhost").await;
     admin.refuses(&["account", "resume", "nobody"], "no account nobody.localhost").await;
     admin.refuses(&["account", "suspend", "mallory.other.test"], "not at this relay").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_name_of_a_deleted_account_is_held_until_it_is_freed() {
+    let world = World::new().await;
+    let stack = &world.stack;
+    let (admin, alice) = (Admin::of(stack).await, RawAccount::register(stack, "alice").await);
+    let free = ["account", "free", "alice"];
+    admin.refuses(&free, "has not been deleted").await;
+    assert!(alice.call(stack, &DeleteAccount {}).await.unwrap().finished);
+    let next = Client::register(world.options("next"), Registration::new("alice", stack.http()));
+    assert_eq!(next.await.unwrap_err().code(), "name_taken");
+
+    assert_eq!(admin.ok(&free).await, [json!({ "address": "alice.localhost", "free": true })]);
+    admin.refuses(&free, "no deleted account holds alice.localhost").await;
+    world.person("alice").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

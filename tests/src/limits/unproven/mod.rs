@@ -11,6 +11,7 @@ use restante_protocol::{
     api::{
         Call,
         account::Register,
+        changes::ReadChanges,
         conversation::{MemberKeys, PROOF_HEADER, Revise},
         lookup::{Describe, Lookup, RelayInfo},
         mailbox::{FetchTokenKey, TokenKey},
@@ -31,7 +32,7 @@ use super::{
 };
 use crate::support::{
     World,
-    raw::{RawAccount, RawSocket, request},
+    raw::{RawAccount, RawSocket, call, request},
     until,
 };
 
@@ -87,6 +88,9 @@ async fn a_request_that_proves_nothing_costs_at_most_5_write_and_20_read_units()
     let group = largest_group(stack, &account).await;
     let (_, key) = request(stack, FetchTokenKey::ROUTE, None, Vec::new()).await;
     let target = Target { account, group, token_key: serde_json::from_slice(&key).unwrap() };
+
+    // Numbering is a cost of the change, whichever reader does it.
+    call(stack, &ReadChanges::default()).await.unwrap();
 
     let mut costs = Costs::default();
     for claimed in [target.account.identity.address.as_str(), REMOTE_MEMBER] {

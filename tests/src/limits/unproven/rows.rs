@@ -5,7 +5,7 @@ use restante_protocol::{
     Blob, Bytes, Clock, ConversationUri, EntryId, MessageId,
     ack::{self, Ack, AckState},
     api::{
-        Call, account, conversation, federation, lookup, mailbox, media,
+        Call, account, changes, conversation, federation, lookup, mailbox, media,
         post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed},
         queue, wake,
     },
@@ -177,6 +177,7 @@ fn queues(target: &Target) -> Vec<Row> {
             entries: entries(limits::PAGE_ENTRIES),
             mark: Some(Bytes([1; 8])),
         }),
+        route(changes::ReadChanges { after: Some(0) }),
         route(mailbox::FetchTokenKey {}),
         route(mailbox::IssueTokens { key: key.id, blinded: vec![key.public_key] }),
         route(mailbox::CreateMailbox {
@@ -297,6 +298,7 @@ fn conversations(
             link: LinkToken::random(rng),
             titles: Vec::new(),
         }),
+        route(conversation::WithdrawInvitation { conversation: id, invitee: own.address.clone() }),
         route(conversation::SignParcels {
             conversation: id,
             length: limits::PARCELS_BYTES,
@@ -321,7 +323,7 @@ fn conversations(
         }),
         route(conversation::ListAdmissions {}),
         route(conversation::FetchBacklog { conversation: id, after: 0, before: None }),
-        route(conversation::FindGone {
+        route(conversation::CheckMembers {
             conversation: id,
             members: vec![target.account.identity.address.clone(); limits::PAGE_MEMBERS],
         }),
