@@ -1010,6 +1010,9 @@ Resources:
   ProvideRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /federation/deliveries, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  MemberChangedRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /federation/member-changed, Target: !Sub 'integrations/${ConversationsIntegration}'}
 
   # ---- fanout: discharges obligations, local and remote
 

@@ -327,6 +327,7 @@ fn conversations(
             conversation: id,
             members: vec![target.account.identity.address.clone(); limits::PAGE_MEMBERS],
         }),
+        route(federation::MemberChanged { conversation: id, member: own.address.clone() }),
         route(conversation::FetchFanout { conversation: id, sequence: 1, retry: true }),
         route(conversation::ListDeadLetters { conversation: id }),
     ]
