@@ -44,12 +44,10 @@ impl Party {
         Ok(self)
     }
 
-    pub(crate) fn owns(&self, head: &Head) -> bool {
-        let creator = head.ledger.creator.as_ref();
+    /// Whether it is an admin now, or the manager.
+    pub(crate) fn is_in_charge(&self) -> bool {
         match self {
-            Self::Seated(member, _) => creator.is_some_and(|(address, pin)| {
-                (address, *pin) == (&member.keys.identity.address, member.seat.pin)
-            }),
+            Self::Seated(member, _) => member.seat.left.is_none() && member.seat.rights.is_admin(),
             Self::Manager => true,
             Self::Holder => false,
         }
@@ -88,6 +86,30 @@ impl Conversations {
     }
 
     pub(crate) async fn party(&self, head: &Head, proof: &Authorization) -> Result<Party, Problem> {
+        let party = self.known_party(head, proof).await?;
+        if let Party::Seated(member, _) = &party {
+            self.check_vouched(proof, &member.keys.identity).await.map_err(as_stranger)?;
+        }
+        Ok(party)
+    }
+
+    /// As [`Self::party`], except that a member whose relay cannot be asked may still leave.
+    pub(crate) async fn check_leaver(
+        &self,
+        head: &Head,
+        proof: &Authorization,
+    ) -> Result<(), Problem> {
+        let Party::Seated(member, _) = self.known_party(head, proof).await? else {
+            return Err(not_a_member());
+        };
+        match self.check_vouched(proof, &member.keys.identity).await {
+            Err(problem) if matches!(problem.error, Code::Unavailable | Code::NotLocal) => Ok(()),
+            vouched => vouched.map_err(as_stranger),
+        }
+    }
+
+    /// By this relay's own tables.
+    async fn known_party(&self, head: &Head, proof: &Authorization) -> Result<Party, Problem> {
         if head.ledger.manager == Some(proof.key) {
             return self.managers.check(proof).map(|()| Party::Manager);
         }
@@ -97,15 +119,13 @@ impl Conversations {
             .member(head.ledger.uri.id, &proof.address)
             .await?
             .ok_or_else(not_a_member)?;
-        // One answer for a stranger and for a wrong key, so that nobody can probe for members.
-        self.check_device(proof, &member.keys.identity).await.map_err(|problem| {
-            if problem.error == Code::UnknownDevice { not_a_member() } else { problem }
-        })?;
+        self.check_device(proof, &member.keys.identity).await.map_err(as_stranger)?;
         Ok(Party::Seated(Box::new(member), DeviceId::of(&proof.key)))
     }
 
     /// Checks that a device of `identity` made the proof. For a local account the directory has
-    /// the last word, so a revoked device is refused before any conversation has been told.
+    /// the last word, so a revoked device is refused before any conversation has been told. For
+    /// any other, [`Self::check_vouched`] must follow.
     pub(crate) async fn check_device(
         &self,
         proof: &Authorization,
@@ -152,6 +172,11 @@ pub(crate) fn check_secret(request: &Request, head: &Head) -> Result<(), Problem
         return Ok(());
     }
     Err(Problem::new(Code::InvalidSecret, "the secret is wrong, or belongs to an earlier epoch"))
+}
+
+/// One answer for a stranger and for a wrong key, so that nobody can probe for members.
+fn as_stranger(problem: Problem) -> Problem {
+    if problem.error == Code::UnknownDevice { not_a_member() } else { problem }
 }
 
 pub(crate) fn not_a_member() -> Problem {

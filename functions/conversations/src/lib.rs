@@ -4,27 +4,30 @@
 //! Internal to Restante, with no stable API.
 
 mod access;
+mod admins;
 mod backlog;
+mod chain;
+mod checks;
 mod contention;
-mod gone;
 mod invitations;
 mod members;
 mod messages;
 mod notes;
 mod obligations;
-mod reseats;
 mod revisions;
+mod vouches;
+mod withdrawals;
 
 use restante_blobs::Blobs;
 use restante_delivery::{Delivery, jobs::Jobs};
 use restante_protocol::api::{
     Call,
     conversation::{
-        AnnounceKeys, FetchBacklog, FetchFanout, FetchMembers, FindGone, Invite, ListAdmissions,
-        ListDeadLetters, PostMessage, PostNote, Revise, SetAdmission, SignParcels,
-        SyncConversation,
+        AnnounceKeys, CheckMembers, FetchBacklog, FetchFanout, FetchMembers, Invite,
+        ListAdmissions, ListDeadLetters, PostMessage, PostNote, Revise, SetAdmission, SignParcels,
+        SyncConversation, WithdrawInvitation,
     },
-    federation::Provide,
+    federation::{MemberChanged, Provide},
 };
 use restante_runtime::{
     ConfigError, Context, Environment, HttpFunction,
@@ -38,6 +41,7 @@ pub struct Conversations {
     fanout: Jobs,
     blobs: Blobs,
     managers: Managers,
+    vouches: vouches::Vouches,
 }
 
 impl HttpFunction for Conversations {
@@ -49,6 +53,7 @@ impl HttpFunction for Conversations {
             fanout: Jobs::new(environment, "FANOUT_QUEUE")?,
             blobs: Blobs::new(environment)?,
             managers: Managers::new(environment)?,
+            vouches: vouches::Vouches::default(),
         })
     }
 
@@ -61,7 +66,12 @@ impl HttpFunction for Conversations {
             FetchBacklog::ROUTE => {
                 request.answer(|call: FetchBacklog| self.backlog(request, call)).await
             }
-            FindGone::ROUTE => request.answer(|call: FindGone| self.find_gone(request, call)).await,
+            CheckMembers::ROUTE => {
+                request.answer(|call: CheckMembers| self.check_members(request, call)).await
+            }
+            MemberChanged::ROUTE => {
+                request.answer(|call: MemberChanged| self.member_changed(request, call)).await
+            }
             SignParcels::ROUTE => {
                 request.answer(|call: SignParcels| self.sign_parcels(request, call)).await
             }
@@ -76,6 +86,9 @@ impl HttpFunction for Conversations {
                 request.answer(|call: AnnounceKeys| self.announce_keys(request, call)).await
             }
             Invite::ROUTE => request.answer(|call: Invite| self.invite(request, call)).await,
+            WithdrawInvitation::ROUTE => {
+                request.answer(|call: WithdrawInvitation| self.withdraw(request, call)).await
+            }
             SetAdmission::ROUTE => {
                 request.answer(|call: SetAdmission| self.set_admission(request, call)).await
             }

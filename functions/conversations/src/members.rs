@@ -6,10 +6,11 @@ use restante_protocol::{
     api::{
         Done,
         conversation::{
-            AnnounceKeys, FetchMembers, MemberPages, PAGES_PER_FETCH, SyncConversation, Synced,
+            AnnounceKeys, FetchMembers, MemberKeys, MemberPages, PAGES_PER_FETCH, SyncConversation,
+            Synced,
         },
     },
-    conversation::{Breach, Invitation},
+    conversation::Invitation,
     identity::Identity,
     limits,
 };
@@ -23,8 +24,10 @@ use restante_store::{
 use crate::{
     Conversations,
     access::{Party, not_a_member},
+    admins::needs_admin,
+    chain::SECRET_SEAL,
     contention::Contention,
-    revisions::SECRET_SEAL,
+    invitations::for_someone_else,
 };
 
 impl Conversations {
@@ -34,10 +37,14 @@ impl Conversations {
         call: SyncConversation,
     ) -> Result<Synced, Problem> {
         let (head, party) = match &call.invited {
-            None => self
-                .enter(request, call.conversation)
-                .await
-                .map(|(head, party)| (head, Some(party)))?,
+            None => {
+                let (mut head, mut party) = self.enter(request, call.conversation).await?;
+                if needs_admin(&head) {
+                    self.try_to_keep_admin(head).await;
+                    (head, party) = self.enter(request, call.conversation).await?;
+                }
+                (head, Some(party))
+            }
             Some(invited) => (self.enter_invited(request, &invited.0, &invited.1).await?, None),
         };
         // The seat was read after the head, so a removal that the head shows is in the seat too.
@@ -69,15 +76,13 @@ impl Conversations {
         invitation: &Invitation,
         identity: &Identity,
     ) -> Result<Head, Problem> {
-        let (proof, invitee) = (self.context.prover(request)?, &invitation.invitee);
-        if (&identity.address, identity.recovery_key) != (&invitee.address, invitee.pin)
-            || identity.verify().is_err()
-        {
-            return Err(Breach::NotAllowed("the invitation is for someone else").into());
+        let proof = self.context.prover(request)?;
+        if identity.verify().is_err() {
+            return Err(for_someone_else());
         }
         self.check_device(&proof, identity).await?;
         let head = self.head(invitation.uri.id).await?;
-        self.check_invitation(&head, invitation).await?;
+        self.check_invitee(&head, &proof, invitation, identity).await?;
         Ok(head)
     }
 
@@ -116,6 +121,25 @@ impl Conversations {
             return Err(Problem::bad_request("the device list or its prekeys do not verify"));
         }
         self.check_device(&proof, new).await?;
+        if !self.context.hosts(&new.address) {
+            // The seat comes first, or any stranger could have this relay call another.
+            let member = store.member(id, &new.address).await?;
+            if member.is_none_or(|member| member.seat.pin != new.recovery_key) {
+                return Err(not_a_member());
+            }
+            self.check_vouched(&proof, new).await?;
+        }
+        let stored = self.store_keys(id, &call.keys).await?;
+        if stored == *new || stored.lists(&proof.key) { Ok(Done {}) } else { Err(unknown_device()) }
+    }
+
+    /// Stores a member's valid keys, unless newer ones are there. Returns the device list in force.
+    pub(crate) async fn store_keys(
+        &self,
+        id: ConversationId,
+        keys: &MemberKeys,
+    ) -> Result<Identity, Problem> {
+        let (store, new) = (&self.context.store, &keys.identity);
         let mut contention = Contention::new();
         loop {
             let mut head = self.head(id).await?;
@@ -124,15 +148,11 @@ impl Conversations {
                 .await?
                 .filter(|member| member.seat.pin == new.recovery_key);
             let mut member = member.ok_or_else(not_a_member)?;
-            let old = std::mem::replace(&mut member.keys, call.keys.clone());
+            let old = std::mem::replace(&mut member.keys, keys.clone());
             if new.list < old.identity.list
                 || (new.list == old.identity.list && *new != old.identity)
             {
-                return if old.identity.lists(&proof.key) {
-                    Ok(Done {})
-                } else {
-                    Err(unknown_device())
-                };
+                return Ok(old.identity);
             }
             for (device, prekeys) in &mut member.keys.prekeys {
                 let newer = old
@@ -142,7 +162,7 @@ impl Conversations {
                 *prekeys = newer.map_or_else(|| prekeys.clone(), |(_, stored)| stored.clone());
             }
             if (&old.identity, &old.prekeys) == (new, &member.keys.prekeys) {
-                return Ok(Done {});
+                return Ok(old.identity);
             }
             // Taking a device away is never refused.
             if contention.is_first_try()
@@ -158,7 +178,7 @@ impl Conversations {
                 head.devices += u64::from(*new != old.identity);
             }
             if store.replace_member_keys(&head, &member, self.context.now()).await? {
-                return Ok(Done {});
+                return Ok(member.keys.identity);
             }
             contention.lose().await?;
         }

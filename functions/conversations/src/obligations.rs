@@ -26,12 +26,12 @@ impl Conversations {
         let at = MessageRef { conversation: call.conversation, sequence: call.sequence };
         let (head, party) = self.enter(request, at.conversation).await?;
         let message = self.accepted(at).await?;
-        if !party.owns(&head)
+        if !party.is_in_charge()
             && party.address().is_none_or(|address| message.author.as_ref() != Some(address))
         {
             return Err(Problem::new(
                 Code::Forbidden,
-                "only a message's author and the conversation's creator see its fanout",
+                "only a message's author and the conversation's admins see its fanout",
             ));
         }
         let pages = message.pages();
@@ -63,17 +63,17 @@ impl Conversations {
         Ok(store.obligations(at, &message, results).await?.into())
     }
 
-    /// All of them for the owner; their own for any other member.
+    /// All of them for an admin or the manager; their own for any other member.
     pub(crate) async fn dead_letters(
         &self,
         request: &Request,
         call: ListDeadLetters,
     ) -> Result<DeadLetters, Problem> {
-        let (head, party) = self.enter(request, call.conversation).await?;
+        let (_, party) = self.enter(request, call.conversation).await?;
         let letters =
             self.context.store.dead_letters(call.conversation, self.context.now()).await?;
         let visible = letters.into_iter().filter(|(_, author)| {
-            party.owns(&head) || (author.is_some() && author.as_ref() == party.address())
+            party.is_in_charge() || (author.is_some() && author.as_ref() == party.address())
         });
         Ok(DeadLetters { messages: visible.map(|(letter, _)| letter).collect() })
     }

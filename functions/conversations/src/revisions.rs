@@ -9,23 +9,19 @@ use restante_protocol::{
         post::DeviceCopy,
     },
     auth::Authorization,
-    capability::ConversationSecret,
-    conversation::{Actor, Breach, Change, Ledger, Revision, Seats},
-    limits, public_key,
+    conversation::{Actor, Breach, Change, Ledger},
+    limits,
 };
 use restante_runtime::http::Request;
-use restante_store::{
-    budgets::Budget,
-    conversations::{Amendment, Head, Member, PageHead},
-};
+use restante_store::{budgets::Budget, conversations::Head};
 
 use crate::{
-    Conversations, access::shown_secret, contention::Contention,
+    Conversations,
+    access::shown_secret,
+    chain::{SECRET_SEAL, seats_of},
+    contention::Contention,
     invitations::too_many_conversations,
 };
-
-/// The purpose under which a conversation's secret is sealed.
-pub(crate) const SECRET_SEAL: &str = "conversation-secret";
 
 const CREATIONS: Budget<'static> = Budget {
     name: "new conversations",
@@ -43,10 +39,9 @@ impl Conversations {
         let (store, id, proposal) = (&self.context.store, call.conversation, &call.proposal);
         check_copies(&call.titles)?;
         let proof = self.context.prover(request)?;
-        let reseats = self.seats_new_keys(&call).await?;
         let mut contention = Contention::new();
-        loop {
-            let head = match (store.conversation(id).await?, &proposal.change) {
+        let head = loop {
+            let mut head = match (store.conversation(id).await?, &proposal.change) {
                 (Some(head), _) => head,
                 (None, Change::Create { .. }) => self.new_head(request, &call).await?,
                 (None, _) => self.head(id).await?,
@@ -55,18 +50,15 @@ impl Conversations {
             if proposal.number <= head.ledger.number {
                 let stored = store.revisions(id, proposal.number, proposal.number).await?.pop();
                 stored.filter(|stored| stored.proposal == *proposal).ok_or(Breach::OutOfPlace)?;
-                break;
+                break head;
             }
-            if self.commit(head, &call, keys, contention.is_first_try()).await? {
-                break;
+            if self.commit(&mut head, (&proof, &call), keys, contention.is_first_try()).await? {
+                break head;
             }
             contention.lose().await?;
-        }
-        let told = self.tell_subject(&call).await;
-        if reseats && self.tell_members(id).await.is_err() {
-            tracing::warn!("some members learn of new keys only with the next message");
-        }
-        told
+        };
+        self.try_to_keep_admin(head).await;
+        self.tell_subject(&call).await
     }
 
     async fn new_head(&self, request: &Request, call: &Revise) -> Result<Head, Problem> {
@@ -98,6 +90,7 @@ impl Conversations {
             messages: (0, 0),
             bytes: (0, 0),
             stamp: 0,
+            admin: None,
         })
     }
 
@@ -130,8 +123,12 @@ impl Conversations {
                     identity,
                 }));
             }
+            // Only this relay acts as the authority, and never on request.
             _ => return Err(mismatch()),
         };
+        if proposal.change == Change::Leave {
+            return self.check_leaver(head, proof).await.map(|()| None);
+        }
         if !matches!(proposal.change, Change::Create { .. } | Change::Join(_)) {
             return self.party(head, proof).await.map(|_| None);
         }
@@ -150,93 +147,26 @@ impl Conversations {
     /// Returns false if the head moved meanwhile.
     async fn commit(
         &self,
-        mut head: Head,
-        call: &Revise,
+        head: &mut Head,
+        (proof, call): (&Authorization, &Revise),
         keys: Option<MemberKeys>,
         first_try: bool,
     ) -> Result<bool, Problem> {
         let (store, id, proposal) = (&self.context.store, call.conversation, &call.proposal);
-        let named = store.members(id, &proposal.names().cloned().collect::<Vec<_>>()).await?;
-        let mut seats: Seats = named
-            .iter()
-            .map(|member| (member.keys.identity.address.clone(), member.seat.clone()))
-            .collect();
-
-        let server = &self.delivery.keys;
-        let current = server.current_id().await?;
-        let next_key = if current == head.key_id {
-            None
-        } else {
-            Some(public_key(&server.signing_key(current).await?))
-        };
-        let revision = Revision::sign(
-            &head.ledger.uri,
-            proposal.clone(),
-            next_key,
-            &server.signing_key(head.key_id).await?,
-        );
-        let epoch = head.ledger.epoch;
-        head.ledger.apply(&mut seats, &revision)?;
-        (head.key_id, head.stamp) = (current, head.stamp + 1);
+        if let (Change::Join(invitation), Some(keys)) = (&proposal.change, &keys) {
+            self.check_invitee(head, proof, invitation, &keys.identity).await?;
+        }
+        let names: Vec<Address> = proposal.names().cloned().collect();
+        let named = store.members(id, &names).await?;
+        let mut seats = seats_of(&named);
+        let revision = self.sign_revision(head, &mut seats, proposal.clone()).await?;
         if first_try {
-            self.charge_change(&head, call).await?;
+            self.charge_change(head, call).await?;
         }
-        if epoch != 0 && head.ledger.epoch != epoch {
-            let secret = ConversationSecret::random(&mut rand::rng());
-            (head.secret_hash, head.sealed_secret) =
-                (secret.hash(), server.seal(SECRET_SEAL, &secret).await?);
-        }
-
-        let Some((address, seat)) =
-            proposal.subject().and_then(|address| Some((address, seats.remove(address)?)))
-        else {
-            return Ok(store
-                .amend_conversation(
-                    &head,
-                    &Amendment { revision: &revision, member: None, page: None },
-                    self.context.now(),
-                )
-                .await?);
-        };
-        let moves = keys.is_some() || seat.left.is_some();
-        let former = named.into_iter().find(|member| member.keys.identity.address == *address);
-        let member = match (keys, former.filter(|former| former.seat.left.is_none())) {
-            (Some(keys), former) => {
-                let page = former.map_or_else(|| vacant_page(&mut head), |former| former.page);
-                Member { seat, page, keys, joined_after: Some(head.sequence), left_after: None }
-            }
-            (None, former) => {
-                let left_after = seat.left.map(|_| head.sequence);
-                Member { seat, left_after, ..former.ok_or(Breach::OutOfPlace)? }
-            }
-        };
-        let page = if moves { Some(self.reseat(&mut head, address, &member).await?) } else { None };
-        let page = page.as_deref().map(|addresses| (member.page, addresses));
-        Ok(store
-            .amend_conversation(
-                &head,
-                &Amendment { revision: &revision, member: Some(&member), page },
-                self.context.now(),
-            )
-            .await?)
-    }
-
-    /// The member's page with them added or taken out.
-    async fn reseat(
-        &self,
-        head: &mut Head,
-        address: &Address,
-        member: &Member,
-    ) -> Result<Vec<Address>, Problem> {
-        let written = head.snapshot().get(member.page).copied().unwrap_or(0);
-        let mut addresses =
-            self.context.store.page(head.ledger.uri.id, member.page, written).await?;
-        addresses.retain(|seated| seated != address);
-        addresses.extend(member.seat.left.is_none().then(|| address.clone()));
-        if let Some(page) = head.pages.get_mut(member.page) {
-            *page = PageHead(addresses.len(), head.ledger.number, head.stamp);
-        }
-        Ok(addresses)
+        let subject = proposal.subject();
+        let former =
+            named.into_iter().find(|member| Some(&member.keys.identity.address) == subject);
+        self.store_revision(head, &revision, &seats, former, keys).await
     }
 
     /// Leaving and removing cost nothing, and no bound stands in their way.
@@ -248,9 +178,6 @@ impl Conversations {
         match (&proposal.change, proposal.actor.address()) {
             (Change::Create { .. }, Some(creator)) => {
                 self.context.charge(creator, CREATIONS, 1).await
-            }
-            (Change::Join(invitation), _) if invitation.expires <= self.context.now() => {
-                Err(Breach::NotAllowed("the invitation has expired").into())
             }
             (Change::Add(candidate), _) => {
                 self.charge(id, CHURN, 1).await?;
@@ -309,22 +236,18 @@ impl Conversations {
                     }
                 }
             }
-            // A dead relay must not block a removal. They find out when they next write.
             Change::Remove(address) | Change::SetRights(address, _) => {
-                drop(tell(address, None, News::Changed).await)
+                self.tell_changed(uri, address).await
             }
             _ => {}
         }
         Ok(Done {})
     }
-}
 
-fn vacant_page(head: &mut Head) -> usize {
-    head.pages
-        .iter()
-        .position(|PageHead(members, ..)| *members < limits::PAGE_MEMBERS)
-        .unwrap_or_else(|| {
-            head.pages.push(PageHead::default());
-            head.pages.len() - 1
-        })
+    /// A dead relay must not block a change of someone's seat. They find out when they next write.
+    pub(crate) async fn tell_changed(&self, uri: &ConversationUri, member: &Address) {
+        let domain = member.domain();
+        let note = Consignment::Note { to: member.clone(), device: None, news: News::Changed };
+        drop(Box::pin(self.delivery.consign(&domain, uri, note)).await);
+    }
 }

@@ -9,8 +9,9 @@ mod wakes;
 use std::time::Duration;
 
 use restante_delivery::{
-    jobs::{Job, Jobs, backoff},
-    sockets::{Pushed, Sockets},
+    Delivery,
+    jobs::{Job, backoff, is_last_attempt},
+    sockets::Pushed,
 };
 use restante_protocol::{
     Address, QueueId,
@@ -24,8 +25,7 @@ use wakes::Wakes;
 
 pub struct Notify {
     context: Context,
-    sockets: Sockets,
-    queue: Jobs,
+    delivery: Delivery,
     wakes: Wakes,
 }
 
@@ -41,13 +41,9 @@ impl Function for Notify {
     type Reply = SqsBatchResponse;
 
     fn new(environment: &Environment) -> Result<Self, ConfigError> {
-        let context = Context::new(environment)?;
-        Ok(Self {
-            sockets: Sockets::new(environment)?,
-            queue: Jobs::new(environment, "NOTIFY_QUEUE")?,
-            wakes: Wakes::new(environment, context.clone())?,
-            context,
-        })
+        let delivery = Delivery::new(environment)?;
+        let context = delivery.context.clone();
+        Ok(Self { delivery, wakes: Wakes::new(environment, context.clone())?, context })
     }
 
     async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
@@ -58,13 +54,16 @@ impl Function for Notify {
 impl Notify {
     /// A job comes again as the same message, never as a new one, so no chain of jobs can form.
     async fn run(&self, job: Job, record: &SqsMessage) -> Result<(), Again> {
+        // Another relay's outage is no fault of this one's, so it leaves no dead letter.
+        let may_lapse = matches!(job, Job::TellAuthority { .. }) && is_last_attempt(record);
         let wait = match self.attempt(job).await {
             Ok(Progress::Done) => return Ok(()),
             Ok(Progress::Wait(wait)) => wait,
+            Err(Again) if may_lapse => return Ok(()),
             Err(Again) => Duration::ZERO,
         };
         let receipt = record.receipt_handle.as_deref().unwrap_or_default();
-        self.queue.retry_after(receipt, wait + backoff(record)).await;
+        self.delivery.jobs.retry_after(receipt, wait + backoff(record)).await;
         Err(Again)
     }
 
@@ -80,10 +79,16 @@ impl Notify {
                 }
             }
             Job::Close { connection } => {
-                self.sockets.close(&connection).await.then_some(()).ok_or(Again)?;
+                self.delivery.sockets.close(&connection).await.then_some(()).ok_or(Again)?;
             }
             Job::Purge { inbox } => self.purge(inbox).await?,
             Job::Presence { account, connection } => self.tell(account, &connection).await?,
+            Job::TellAuthority { uri, member } => {
+                let told = self.delivery.tell_authority(&uri, member).await;
+                if told.is_err_and(|problem| problem.error.is_retryable()) {
+                    return Err(Again);
+                }
+            }
         }
         Ok(Progress::Done)
     }
@@ -97,7 +102,7 @@ impl Notify {
         if !listener.dirty {
             return Ok(true);
         }
-        match self.sockets.push(connection, &ServerFrame::Nudge).await {
+        match self.delivery.sockets.push(connection, &ServerFrame::Nudge).await {
             Pushed::Sent => Ok(true),
             Pushed::Failed => Err(Again),
             Pushed::Gone => {
@@ -110,7 +115,7 @@ impl Notify {
     async fn purge(&self, inbox: QueueId) -> Result<(), Again> {
         let (store, id) = (&self.context.store, inbox_listener(inbox));
         if let Some(connection) = store.listener(id, self.context.now()).await?.connection
-            && !self.sockets.close(&connection).await
+            && !self.delivery.sockets.close(&connection).await
         {
             return Err(Again);
         }
@@ -135,6 +140,7 @@ impl Notify {
             return Ok(());
         }
         match self
+            .delivery
             .sockets
             .push(connection, &ServerFrame::Presence { address: address.clone(), online })
             .await

@@ -19,7 +19,7 @@ use restante_store::budgets::Budget;
 use crate::Delivery;
 
 /// Short, so that a slow peer holds a worker only briefly.
-const ANSWER: Caps = Caps { bytes: 64 * 1024, time: Duration::from_secs(6) };
+pub(crate) const ANSWER: Caps = Caps { bytes: 64 * 1024, time: Duration::from_secs(6) };
 const PEER: Budget<'static> = Budget {
     name: "requests of one relay",
     limit: limits::PEER_REQUESTS_PER_MINUTE,
@@ -54,6 +54,15 @@ impl Delivery {
         peer: &Domain,
         call: &C,
     ) -> Result<C::Reply, Problem> {
+        self.call_peer_within(peer, call, ANSWER).await
+    }
+
+    pub(crate) async fn call_peer_within<C: Call + Sync>(
+        &self,
+        peer: &Domain,
+        call: &C,
+        caps: Caps,
+    ) -> Result<C::Reply, Problem> {
         self.peers.check_allowed(peer)?;
         let (now, body) = (self.context.now(), serde_json::to_vec(call).unwrap_or_default());
         let key = self.keys.signing_key(self.keys.current_id().await?).await?;
@@ -64,7 +73,7 @@ impl Delivery {
                 .to_string(),
         );
         let (status, answer) =
-            self.peers.request(peer, C::ROUTE, &[header], body, ANSWER, now).await?;
+            self.peers.request(peer, C::ROUTE, &[header], body, caps, now).await?;
         let garbled =
             || Problem::new(Code::Unavailable, format!("the other relay answered {status}"));
         if status == C::STATUS {
@@ -114,7 +123,7 @@ impl Delivery {
     }
 
     /// The identity of `address`, wherever it is hosted, if `evidence` shows that it is theirs.
-    pub(crate) async fn identity_behind(
+    pub async fn identity_behind(
         &self,
         address: &Address,
         evidence: Evidence,

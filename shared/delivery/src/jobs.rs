@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use aws_sdk_sqs::{Client, error::ProvideErrorMetadata, types::SendMessageBatchRequestEntry};
 use futures_util::future::join_all;
-use restante_protocol::{Address, QueueId, frame::ListenerId};
+use restante_protocol::{Address, ConversationUri, QueueId, frame::ListenerId};
 use restante_runtime::{ConfigError, Environment, batch::SqsMessage};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
@@ -50,6 +50,8 @@ pub enum Job {
     Purge { inbox: QueueId },
     /// Tells one watcher an account's presence, if it is not what the watcher heard last.
     Presence { account: Address, connection: String },
+    /// Tells another relay that a device or the account of a member of its conversation has ended.
+    TellAuthority { uri: ConversationUri, member: Address },
 }
 
 /// A job for the function `fanout`: one page of one message's obligations.
@@ -92,10 +94,18 @@ versioned!(Job, FanoutJob);
 
 /// The pause before a job that has just failed is tried again.
 pub fn backoff(record: &SqsMessage) -> Duration {
-    let receives = record.attributes.get("ApproximateReceiveCount");
-    let attempt: usize = receives.and_then(|count| count.parse().ok()).unwrap_or(1);
-    let secs = BACKOFF_SECS[attempt.clamp(1, BACKOFF_SECS.len()) - 1];
+    let secs = BACKOFF_SECS[attempt(record).clamp(1, BACKOFF_SECS.len()) - 1];
     Duration::from_secs(secs).mul_f64(1.0 + JITTER * rand::random::<f64>())
+}
+
+/// Whether a job that fails now goes to the dead-letter queue.
+pub fn is_last_attempt(record: &SqsMessage) -> bool {
+    attempt(record) > BACKOFF_SECS.len()
+}
+
+fn attempt(record: &SqsMessage) -> usize {
+    let receives = record.attributes.get("ApproximateReceiveCount");
+    receives.and_then(|count| count.parse().ok()).unwrap_or(1)
 }
 
 /// Collects the jobs of concurrent posts, so that they share requests to SQS.

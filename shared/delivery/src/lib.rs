@@ -5,6 +5,7 @@
 mod admission;
 mod federation;
 pub mod jobs;
+mod members;
 mod post;
 mod provider;
 pub mod sockets;

@@ -3,7 +3,7 @@
 
 use futures_util::future::join_all;
 use restante_protocol::{
-    Address, Bytes, Code, ConversationUri, DeviceId, Domain, Problem, PublicKey, QueueId,
+    Address, Bytes, Code, ConversationUri, DeviceId, Domain, Problem, QueueId,
     api::{
         conversation::{
             Admission, Delivered, Invite, News, ObligationState, check_body, check_copies,
@@ -49,7 +49,7 @@ impl Delivery {
         consignment: Consignment,
     ) -> Result<Vec<ObligationState>, Problem> {
         if *domain == self.context.domain {
-            return self.provide(uri, consignment).await;
+            return Ok(self.provide(uri, consignment).await?.states);
         }
         let nonce = Bytes::random(&mut rand::rng());
         Ok(self.call_peer(domain, &Provide { nonce, uri: uri.clone(), consignment }).await?.states)
@@ -75,7 +75,7 @@ impl Delivery {
             return Err(Problem::new(Code::Conflict, "this request has been made before"));
         }
         let Consignment::Message { message, page, mut recipients } = call.consignment else {
-            return Ok(Provided { states: self.provide(uri, call.consignment).await? });
+            return self.provide(uri, call.consignment).await;
         };
 
         // The receipt answers a retry whose first answer was lost, with no second copy.
@@ -99,6 +99,7 @@ impl Delivery {
                 .iter()
                 .map(|address| receipt.get(address).copied().unwrap_or(ObligationState::Pending))
                 .collect(),
+            accounts: Vec::new(),
         })
     }
 
@@ -106,15 +107,18 @@ impl Delivery {
         &self,
         uri: &ConversationUri,
         consignment: Consignment,
-    ) -> Result<Vec<ObligationState>, Problem> {
-        match consignment {
+    ) -> Result<Provided, Problem> {
+        let states = match consignment {
             Consignment::Message { message, recipients, .. } => {
-                self.deliver(uri, &message, &recipients).await
+                self.deliver(uri, &message, &recipients).await?
             }
             Consignment::Invitation { invite, policy } => {
-                Ok(vec![self.invite(uri, *invite, policy).await?])
+                vec![self.invite(uri, *invite, policy).await?]
             }
-            Consignment::Accounts { members } => self.check_accounts(members).await,
+            Consignment::Accounts { members } => {
+                let accounts = self.describe_accounts(uri, &members).await?;
+                return Ok(Provided { states: Vec::new(), accounts });
+            }
             Consignment::Note { to, device, news } => {
                 let admitted = self.context.store.admissions(uri, &[&to]).await?.pop().flatten();
                 // A device that asks its own account for a key has no use for the request.
@@ -133,26 +137,10 @@ impl Delivery {
                 let jobs = JobBatch::default();
                 let state = self.post_news(uri, admitted, for_device, kind, &jobs).await;
                 jobs.send(&self.jobs).await;
-                Ok(vec![state?])
+                vec![state?]
             }
-        }
-    }
-
-    /// A name that nobody has and one under another key get the same answer. So only someone who
-    /// has been given an account's recovery key learns that it exists.
-    async fn check_accounts(
-        &self,
-        members: Vec<(Address, PublicKey)>,
-    ) -> Result<Vec<ObligationState>, Problem> {
-        let addresses: Vec<_> = members.iter().map(|(address, _)| address.clone()).collect();
-        let accounts = self.context.store.accounts(&addresses).await?;
-        let state = |(address, pin): (Address, PublicKey)| {
-            let exists = accounts.iter().any(|account| {
-                account.identity.address == address && account.identity.recovery_key == pin
-            });
-            if exists { ObligationState::Delivered } else { ObligationState::Rejected }
         };
-        Ok(members.into_iter().map(state).collect())
+        Ok(Provided { states, accounts: Vec::new() })
     }
 
     async fn deliver(

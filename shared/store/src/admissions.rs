@@ -111,6 +111,17 @@ impl Store {
         Ok(admitted)
     }
 
+    /// The conversations whose mail an account takes. It is read whatever state the account is in.
+    pub async fn admitted_conversations(&self, account: &Address) -> Result<Vec<ConversationUri>> {
+        let mut admitted = Vec::new();
+        for item in self.durable.scan(Key::of(account, ADMISSIONS)).all().await? {
+            if item.decode::<Admission>("body")? != Admission::Blocked {
+                admitted.push(admitted_uri(&item.key()).ok_or(StoreError::Corrupt("sk"))?);
+            }
+        }
+        Ok(admitted)
+    }
+
     /// For each address in order: its devices and its admission, if it has both.
     pub async fn admissions(
         &self,

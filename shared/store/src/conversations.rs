@@ -4,9 +4,9 @@
 //! page versions in a head are a snapshot that a message can point to for good.
 
 use restante_protocol::{
-    Address, Blob, ConversationId, Digest, Time,
+    Address, Blob, ConversationId, Digest, Signature, Time, Transcript,
     api::conversation::MemberKeys,
-    conversation::{Ledger, Revision, Seat},
+    conversation::{Ledger, Revision, Rights, Seat},
     limits,
 };
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,9 @@ pub struct Head {
     pub messages: (u64, u64),
     pub bytes: (u64, u64),
     pub stamp: u64,
+    /// One member who is an admin, which spares a search for one. The first release kept none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admin: Option<Address>,
 }
 
 /// A page's member count, the revision that wrote it, and the stamp at which it or its keys last changed.
@@ -50,6 +53,25 @@ pub struct Member {
     pub joined_after: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_after: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub granted: Option<Granted>,
+}
+
+/// The revision in which a member last gained each right, or 0 if it came with the seat.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Granted {
+    send: u64,
+    invite: u64,
+    remove: u64,
+}
+
+/// Voids one person's invitations to a conversation, but for those that were sent after it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Withdrawal {
+    /// By then all that it voids has expired.
+    pub until: Time,
+    /// The signatures of the later invitations, oldest first.
+    pub sent_since: Vec<Signature>,
 }
 
 /// What a revision writes beside the head.
@@ -73,6 +95,31 @@ fn revision_key(id: ConversationId, number: u64) -> Key {
 
 fn page_key(id: ConversationId, page: usize, revision: u64) -> Key {
     conversation_key(id, format!("P#{page}#{revision}"))
+}
+
+/// Under a hash, since it is about someone who may never be a member.
+fn withdrawal_key(id: ConversationId, invitee: &Address) -> Key {
+    let hash = Transcript::new("withdrawal").field(id.to_string()).field(invitee).digest();
+    conversation_key(id, format!("W#{hash}"))
+}
+
+impl Granted {
+    /// After `revision` has changed a member's rights from `old` to `new`.
+    #[must_use]
+    pub fn after(self, old: Rights, new: Rights, revision: u64) -> Self {
+        let since = |had: bool, has: bool, known: u64| if has && !had { revision } else { known };
+        Self {
+            send: since(old.send, new.send, self.send),
+            invite: since(old.invite, new.invite, self.invite),
+            remove: since(old.remove, new.remove, self.remove),
+        }
+    }
+
+    /// The revision since which a member who may invite with `offered` has been able to, without a break.
+    pub fn may_offer_since(self, offered: Rights) -> u64 {
+        let needed = |right: bool, since: u64| if right { since } else { 0 };
+        self.invite.max(needed(offered.send, self.send)).max(needed(offered.remove, self.remove))
+    }
 }
 
 impl Head {
@@ -165,6 +212,38 @@ impl Store {
         now: Time,
     ) -> Result<bool> {
         self.change_conversation(head, vec![member_item(head.ledger.uri.id, member)], now).await
+    }
+
+    /// Stores the head alone. Returns false if it has moved.
+    pub async fn save_head(&self, head: &Head, now: Time) -> Result<bool> {
+        self.change_conversation(head, Vec::new(), now).await
+    }
+
+    pub async fn withdrawal(
+        &self,
+        id: ConversationId,
+        invitee: &Address,
+        now: Time,
+    ) -> Result<Option<Withdrawal>> {
+        let item = self.durable.get(withdrawal_key(id, invitee)).await?;
+        let withdrawal: Option<Withdrawal> = item.map(|item| item.decode("body")).transpose()?;
+        // The body has the last word, since a restore brings back nothing else.
+        Ok(withdrawal.filter(|withdrawal| withdrawal.until > now))
+    }
+
+    /// It moves the head, so that no join that was checked before it commits after it. Returns false
+    /// if the head has moved.
+    pub async fn save_withdrawal(
+        &self,
+        head: &Head,
+        invitee: &Address,
+        withdrawal: &Withdrawal,
+        now: Time,
+    ) -> Result<bool> {
+        let item = Item::new(&withdrawal_key(head.ledger.uri.id, invitee))
+            .with("body", encoded(withdrawal))
+            .expiring(withdrawal.until);
+        self.change_conversation(head, vec![item], now).await
     }
 
     async fn change_conversation(&self, head: &Head, items: Vec<Item>, now: Time) -> Result<bool> {

@@ -6,17 +6,22 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    conversation::{Delivered, Invite, News, ObligationState},
+    Done,
+    conversation::{Delivered, Invite, MemberKeys, News, ObligationState},
     post::DeviceCopy,
 };
 use crate::{
-    Address, Blob, Bytes, ConversationUri, DeviceId, Domain, PublicKey, ack::Ack,
-    capability::DownloadKey, conversation::Policy, identity::Identity,
+    Address, Blob, Bytes, ConversationId, ConversationUri, DeviceId, Domain, PublicKey,
+    ack::Ack,
+    capability::DownloadKey,
+    conversation::Policy,
+    identity::{Identity, ListVersion},
 };
 
 calls! {
     "POST /federation/vouch": Vouch => 200 Identity;
     "POST /federation/deliveries": Provide => 200 Provided;
+    "POST /federation/member-changed": MemberChanged => 200 Done;
     "POST /forward": Forward => 200 Forwarded;
     "POST /forward/chunk": ForwardChunk => 200 ForwardedChunk;
 }
@@ -60,9 +65,9 @@ pub enum Consignment {
         invite: Box<Invite>,
         policy: Policy,
     },
-    /// Asks which of these members have lost the account with this recovery key. They are `rejected`.
+    /// Asks what has become of these members' accounts. At most a page of them.
     Accounts {
-        members: Vec<(Address, PublicKey)>,
+        members: Vec<KnownAccount>,
     },
     /// Anything else, for one member: for one device, or for all.
     Note {
@@ -72,10 +77,42 @@ pub enum Consignment {
     },
 }
 
+/// A member's account, as their conversation's authority last saw it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KnownAccount {
+    pub address: Address,
+    pub recovery_key: PublicKey,
+    pub identity_key: PublicKey,
+    pub list: ListVersion,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Provided {
     /// For each recipient, in order. `pending` asks for another attempt.
     pub states: Vec<ObligationState>,
+    /// For each account that was asked about, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accounts: Vec<AccountStatus>,
+}
+
+/// What has become of a [`KnownAccount`].
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AccountStatus {
+    /// It is there, and may be suspended.
+    Unchanged,
+    /// It has a newer device list. Only a conversation that it admits is told so.
+    Keys(Box<MemberKeys>),
+    /// It has been deleted or reset, or never was.
+    Gone,
+}
+
+/// From a member's relay to a conversation's authority: a device or the account has ended. The authority
+/// then asks with [`Consignment::Accounts`], so a repeat does no harm.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemberChanged {
+    pub conversation: ConversationId,
+    pub member: Address,
 }
 
 /// Has one's own relay make a request to another, which then sees no IP address of the user's.
@@ -105,6 +142,17 @@ pub struct ForwardChunk {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ForwardedChunk {
     pub chunk: Option<Blob>,
+}
+
+impl From<&Identity> for KnownAccount {
+    fn from(identity: &Identity) -> Self {
+        Self {
+            address: identity.address.clone(),
+            recovery_key: identity.recovery_key,
+            identity_key: identity.identity_key,
+            list: identity.list,
+        }
+    }
 }
 
 impl Evidence {

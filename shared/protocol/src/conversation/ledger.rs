@@ -65,7 +65,6 @@ pub struct Ledger {
     /// The XOR of the hashes of the members' seats.
     roster: Digest,
     pub authority_key: PublicKey,
-
     pub manager: Option<PublicKey>,
 }
 
@@ -137,7 +136,6 @@ impl Ledger {
             members: 0,
             roster: zero,
             authority_key: zero,
-
             manager: None,
         }
     }
@@ -191,6 +189,17 @@ impl Ledger {
 
     /// Checks that an invitation could be accepted now.
     pub fn check_invitation(&self, seats: &Seats, invitation: &Invitation) -> Result<(), Breach> {
+        self.check_offer(seats, invitation)?;
+        let (inviter, invitee) = (&invitation.inviter, &invitation.invitee);
+        // Whoever may remove members may seat someone's new keys in place of their old ones.
+        let replaces = current(seats, &invitee.address)
+            .is_some_and(|old| old.pin != invitee.pin && old.joined <= invitation.revision)
+            && current(seats, &inviter.address).is_some_and(|seat| seat.rights.remove);
+        self.check_vacancy(seats, invitee, replaces)
+    }
+
+    /// Checks that an invitation still stands, whether or not there is a seat for it.
+    pub fn check_offer(&self, seats: &Seats, invitation: &Invitation) -> Result<(), Breach> {
         invitation.verify()?;
         let (inviter, invitee) = (&invitation.inviter, &invitation.invitee);
         let seat = current(seats, &inviter.address)
@@ -208,12 +217,7 @@ impl Ledger {
         require(
             invitation.uri == self.uri && invitation.revision <= self.number && since_removal,
             "the invitation is no longer valid",
-        )?;
-        // Whoever may remove members may seat someone's new keys in place of their old ones.
-        let replaces = current(seats, &invitee.address)
-            .is_some_and(|old| old.pin != invitee.pin && old.joined <= invitation.revision)
-            && seat.is_some_and(|seat| seat.rights.remove);
-        self.check_vacancy(seats, invitee, replaces)
+        )
     }
 
     /// Who is to become an admin, if a conversation without a manager has none. `seats` must hold every member.
