@@ -173,6 +173,7 @@ async fn seat(
         rights: Rights::MEMBER,
         joined: head.ledger.number,
         left: None,
+        vacated: false,
         earlier: Vec::new(),
     };
     let member = Member {
@@ -180,6 +181,7 @@ async fn seat(
         page: 0,
         joined_after: None,
         left_after: None,
+        granted: None,
         keys: member_keys(&world.stack, account).await,
     };
     let amendment = Amendment { revision, member: Some(&member), page: Some((0, page.as_slice())) };

@@ -22,10 +22,13 @@ mod rejoining;
 mod relay_backlog;
 mod relay_lanes;
 mod relay_members;
+mod remote_members;
 mod scale;
 mod sending;
 mod shared_bodies;
+mod succession;
 mod upkeep_bounds;
+mod withdrawals;
 
 use restante::{
     Chat, Client, ContactLink, ConversationUri, Event, GroupOptions, GroupStanding, LinkOptions,

@@ -133,7 +133,7 @@ async fn a_holder_cannot_forge_a_role() {
     let (ledger, seats) = chain(&world.stack, &group.uri).await;
     let removal = Change::Remove(bob.identity.address.clone());
 
-    // In the creator's name, with the secret alone, and then with the holder's own proof.
+    // In an admin's name, with the secret alone, and then with the holder's own proof.
     let posing = ledger.propose(&seats, removal.clone(), actor(&alice), &carol.device_key).unwrap();
     let call = Revise {
         conversation: group.uri.id,
@@ -151,6 +151,7 @@ async fn a_holder_cannot_forge_a_role() {
             rights: Rights::ADMIN,
             joined: 1,
             left: None,
+            vacated: false,
             earlier: Vec::new(),
         };
         let mut seats = seats.clone();
@@ -160,7 +161,7 @@ async fn a_holder_cannot_forge_a_role() {
     }
     assert_eq!(head(&world.stack, &group.uri).await.ledger, ledger);
 
-    // The creator needs no secret.
+    // An admin needs no secret.
     group.change(&alice, removal).await.unwrap();
 }
 
@@ -215,9 +216,8 @@ async fn roles_govern_sending_inviting_and_removing() {
     assert_eq!(group.texts(&alice), ["readers read"]);
     assert!(group.texts(&carol).contains(&"readers read".to_owned()));
 
-    let promotion = bob.set_rights(uri, carol.address(), Rights::ADMIN).await;
+    let promotion = carol.set_rights(uri, carol.address(), Rights::ADMIN).await;
     assert_eq!(promotion.unwrap_err().code(), "forbidden");
-    assert_eq!(bob.remove_member(uri, alice.address()).await.unwrap_err().code(), "forbidden");
     group.add(&bob, &dave).await;
     assert_eq!(bob.remove_member(uri, carol.address()).await.unwrap().epoch, 3);
     assert_eq!(group.roster(&bob), ["alice", "bob", "dave"]);

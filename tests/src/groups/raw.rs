@@ -4,12 +4,12 @@ use std::fmt::Debug;
 
 use restante_dev::Stack;
 use restante_protocol::{
-    Blob, Bytes, Clock, Code, ConversationUri, MessageId, Problem,
+    Address, Blob, Bytes, Clock, Code, ConversationUri, MessageId, Problem,
     api::{
         Call, Done,
         conversation::{
-            Admission, MemberKeys, PROOF_HEADER, PostMessage, Revise, Sequenced, SetAdmission,
-            SyncConversation, Synced,
+            Admission, CheckMembers, Checked, MemberKeys, PROOF_HEADER, PostMessage, Revise,
+            Sequenced, SetAdmission, SyncConversation, Synced,
         },
         lookup::{Describe, RelayInfo},
     },
@@ -158,6 +158,15 @@ impl<'a> RawGroup<'a> {
     ) -> Result<Synced, Problem> {
         let call = SyncConversation { conversation: self.uri.id, from: 1, invited: None };
         self.call(prover, secret, &call).await
+    }
+
+    pub(super) async fn check(
+        &self,
+        by: &RawAccount,
+        members: &[Address],
+    ) -> Result<Checked, Problem> {
+        let call = CheckMembers { conversation: self.uri.id, members: members.to_vec() };
+        self.call(Some(by), None, &call).await
     }
 
     pub(super) async fn secret(&self, member: &RawAccount) -> ConversationSecret {

@@ -5,9 +5,7 @@ use restante_protocol::{
     api::{
         Call, Done,
         account::DeleteAccount,
-        conversation::{
-            Admission, FindGone, ListAdmissions, News, Note, PostNote, Revise, SetAdmission,
-        },
+        conversation::{Admission, ListAdmissions, News, Note, PostNote, Revise, SetAdmission},
         lookup::{Describe, RelayInfo},
         post::DeviceCopy,
     },
@@ -37,15 +35,6 @@ fn ask(of: &RawAccount, sequences: Vec<u64>) -> Note {
 fn key(to: &RawAccount) -> Note {
     let parcel = DeviceCopy { device: to.device(), body: Blob(vec![1; 64]) };
     Note::Key { to: to.identity.address.clone(), parcel }
-}
-
-async fn gone(
-    group: &RawGroup<'_>,
-    by: &RawAccount,
-    members: &[Address],
-) -> Result<Vec<Address>, Problem> {
-    let call = FindGone { conversation: group.uri.id, members: members.to_vec() };
-    group.call(Some(by), None, &call).await.map(|gone| gone.members)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -92,42 +81,44 @@ async fn a_request_names_only_so_many_keys() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_member_is_gone_with_the_account_that_their_seat_pins() {
+async fn a_seat_is_vacated_once_its_account_is_gone() {
     let world = World::frozen().await;
     let (stack, store) = (&world.stack, world.stack.store());
     let (group, [alice, bob, carol]) = raw_pair(stack, Profile::Identity).await;
-    // A seat at a relay that cannot be reached, and a name that has no seat.
-    let [remote, nobody] =
-        ["dave.peer.test", "nobody.localhost"].map(|name| name.parse::<Address>().unwrap());
-    let mut member = store.member(group.uri.id, &bob.identity.address).await.unwrap().unwrap();
-    member.keys.identity.address = remote.clone();
-    let mut head = head(stack, &group.uri).await;
-    head.stamp += 1;
-    assert!(store.replace_member_keys(&head, &member, stack.clock().now()).await.unwrap());
-    let asked = [alice.identity.address.clone(), bob.identity.address.clone(), remote, nobody];
+    let nobody: Address = "nobody.localhost".parse().unwrap();
+    let asked = [alice.identity.address.clone(), bob.identity.address.clone(), nobody];
+    let before = head(stack, &group.uri).await;
 
-    assert!(gone(&group, &alice, &asked).await.unwrap().is_empty());
-    assert_eq!(refusal(gone(&group, &carol, &asked).await), Code::NotAMember);
+    store.suspend_account(&asked[1], stack.clock().now()).await.unwrap().unwrap();
+    assert_eq!(group.check(&alice, &asked).await.unwrap().revision, 2);
+    assert_eq!(head(stack, &group.uri).await.stamp, before.stamp, "there was nothing to write");
+    assert_eq!(refusal(group.check(&carol, &asked).await), Code::NotAMember);
+    assert!(store.resume_account(&asked[1], stack.clock().now()).await.unwrap());
+
     assert!(bob.call(stack, &DeleteAccount {}).await.unwrap().finished);
-    assert_eq!(gone(&group, &alice, &asked).await.unwrap(), asked[1..2]);
-    RawAccount::register(stack, "bob").await;
-    assert_eq!(gone(&group, &alice, &asked).await.unwrap(), asked[1..2]);
+    for _ in 0..2 {
+        assert_eq!(group.check(&alice, &asked).await.unwrap().revision, 3);
+    }
+    let (ledger, seats) = chain(stack, &group.uri).await;
+    assert_eq!((ledger.members, ledger.epoch), (1, before.ledger.epoch + 1));
+    assert_eq!((seats[&asked[1]].left, seats[&asked[1]].vacated), (Some(3), true));
+    assert_ne!(head(stack, &group.uri).await.secret_hash, before.secret_hash);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_member_asks_who_is_gone_a_page_at_a_time_and_only_so_often() {
+async fn a_member_has_others_checked_a_page_at_a_time_and_only_so_often() {
     let world = World::frozen().await;
     let (store, now) = (world.stack.store(), world.stack.clock().now());
     let (group, [alice, bob, _]) = raw_pair(&world.stack, Profile::Identity).await;
-    let name = format!("checks for gone members#{}", alice.identity.address);
+    let name = format!("checks of members#{}", alice.identity.address);
     let budget = Budget { name: &name, limit: limits::GONE_CHECKS_PER_DAY, period: limits::DAY };
     assert!(store.charge_conversation(group.uri.id, budget, budget.limit - 1, now).await.unwrap());
 
     let asked = vec![bob.identity.address.clone(); limits::PAGE_MEMBERS + 1];
-    assert_eq!(refusal(gone(&group, &alice, &asked).await), Code::TooLarge);
-    gone(&group, &alice, &asked[1..]).await.unwrap();
-    assert_eq!(refusal(gone(&group, &alice, &asked[1..]).await), Code::OverBudget);
-    gone(&group, &bob, &asked[1..]).await.unwrap();
+    assert_eq!(refusal(group.check(&alice, &asked).await), Code::TooLarge);
+    group.check(&alice, &asked[1..]).await.unwrap();
+    assert_eq!(refusal(group.check(&alice, &asked[1..]).await), Code::OverBudget);
+    group.check(&bob, &asked[1..]).await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
