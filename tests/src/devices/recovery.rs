@@ -120,6 +120,7 @@ async fn nothing_passes_to_or_from_a_changed_identity_until_it_is_trusted() {
     let (old, bob) = world.pair().await;
     let old_number = bob.safety_number(old.address()).await.unwrap();
     old.delete_account().await.unwrap();
+    world.free_name("alice").await;
     let alice = world.person("alice").await;
 
     alice.say(&bob, "new here").await;
@@ -215,6 +216,7 @@ async fn the_commands_recover_and_delete_an_account_and_trust_its_next_owner() {
     bob.ok(&["send", "alice", "to the recovered"]).await;
     assert_eq!(found.one(&["read", "bob"]).await["text"], "to the recovered");
     found.ok(&["account", "delete", "--yes"]).await;
+    world.free_name("alice").await;
 
     let next = Cli::init(folder, "alice", relay).await;
     assert_eq!(

@@ -24,12 +24,12 @@ pub(super) const KEPT: std::time::Duration = restante_protocol::limits::days(90)
 
 /// What a test must know, and cannot read from the rest.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Facts {
+pub(crate) struct Facts {
     /// The clock stood here throughout.
     pub(super) time: Time,
     /// Alice's recovery phrase.
     pub(super) phrase: String,
-    pub(super) group: Chat,
+    pub(crate) group: Chat,
     /// Alice's messages that wait for Bob.
     pub(super) text: MessageId,
     pub(super) file: MessageId,
@@ -38,13 +38,13 @@ pub(super) struct Facts {
     pub(super) queued: MessageId,
 }
 
-pub(super) struct Fixture {
-    pub(super) world: World,
-    pub(super) facts: Facts,
+pub(crate) struct Fixture {
+    pub(crate) world: World,
+    pub(crate) facts: Facts,
     folder: PathBuf,
 }
 
-pub(super) fn root() -> PathBuf {
+pub(crate) fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
 }
 
@@ -80,14 +80,14 @@ pub(super) fn copy_home(world: &World, folder: &Path, name: &str) -> Options {
 
 impl Fixture {
     /// Starts a relay on a copy of the recorded one, at the recorded time.
-    pub(super) async fn start(folder: PathBuf) -> Self {
+    pub(crate) async fn start(folder: PathBuf) -> Self {
         let facts: Facts = serde_json::from_slice(&fs::read(folder.join(FACTS)).unwrap()).unwrap();
         let world = start_relay(&folder, facts.time).await;
         Self { world, facts, folder }
     }
 
     /// Opens a copy of a recorded home.
-    pub(super) fn person(&self, name: &str) -> Person {
+    pub(crate) fn person(&self, name: &str) -> Person {
         let options = copy_home(&self.world, &self.folder, name);
         Person { client: Client::open(options.clone()).unwrap(), options, phrase: String::new() }
     }

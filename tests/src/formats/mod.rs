@@ -1,6 +1,6 @@
 //! Stored formats: what each release wrote still opens, and what a later one writes does no harm.
 
-mod fixture;
+pub(crate) mod fixture;
 mod full;
 mod home;
 mod migration;

@@ -38,6 +38,7 @@ pub(super) fn registration(account: &RawAccount, prekeys: &SignedPrekeys) -> Reg
         code: None,
         token: None,
         reset: false,
+        approval: None,
     }
 }
 

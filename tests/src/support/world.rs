@@ -98,6 +98,13 @@ impl World {
         Person { client, options, phrase: first.phrase.clone() }
     }
 
+    /// Lets anyone take the name of a deleted account, as the operator can.
+    pub(crate) async fn free_name(&self, name: &str) {
+        let address = format!("{name}.{}", self.stack.domain()).parse().unwrap();
+        let now = restante::Clock::now(self.stack.clock().as_ref());
+        assert!(self.stack.store().free_name(&address, now).await.unwrap());
+    }
+
     pub(crate) fn advance(&self, duration: Duration) {
         self.stack.clock().advance(duration);
     }

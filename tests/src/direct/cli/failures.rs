@@ -51,6 +51,7 @@ async fn a_send_to_a_changed_identity_exits_4_until_it_is_trusted() {
     let world = World::new().await;
     let (alice, bob) = world.pair().await;
     bob.delete_account().await.unwrap();
+    world.free_name("bob").await;
     let (alice, successor) = (alice.cli(), Cli::at(world.path("successor")));
     successor.one(&["init", "bob", "--relay", world.stack.http()]).await;
 

@@ -9,6 +9,7 @@ async fn mail_under_a_new_recovery_key_waits_until_it_is_trusted() {
     let world = World::new().await;
     let (alice, bob) = world.pair().await;
     bob.delete_account().await.unwrap();
+    world.free_name("bob").await;
     let successor = world
         .register(world.options("successor"), Registration::new("bob", world.stack.http()))
         .await;

@@ -222,6 +222,10 @@ fn files_and_peers(target: &Target) -> Vec<Row> {
             address: identity.address.clone(),
             evidence: federation::Evidence::Key(identity.devices[0].signing_key),
         }),
+        route(federation::MemberChanged {
+            conversation: target.group.ledger.uri.id,
+            member: identity.address.clone(),
+        }),
         route(federation::Forward {
             domain: uri.authority.clone(),
             route: lookup::Describe::ROUTE.to_owned(),

@@ -8,7 +8,7 @@ use restante_protocol::{
         Call,
         account::{DeleteAccount, ReportAbuse, SetTokens},
         conversation::{ListAdmissions, News, SignParcels},
-        federation::{Consignment, Evidence, Forward, ForwardChunk, Provide, Vouch},
+        federation::{Consignment, Evidence, Forward, ForwardChunk, MemberChanged, Provide, Vouch},
         lookup::Describe,
         mailbox::CloseMailboxes,
         post::PostSealed,
@@ -132,6 +132,8 @@ async fn federation(stack: &Stack, carol: &RawAccount) {
     let uri = format!("https://{PEER}/conversations/{}", "05".repeat(16)).parse().unwrap();
     let consignment = Consignment::Note { to: address, device: None, news: News::Changed };
     as_peer(stack, &Provide { nonce: Bytes([6; 16]), uri, consignment }).await;
+    let member = format!("dave.{PEER}").parse().unwrap();
+    as_peer(stack, &MemberChanged { conversation: Bytes([5; 16]).into(), member }).await;
 }
 
 async fn as_peer<C: Call>(stack: &Stack, call: &C) {
