@@ -22,9 +22,13 @@ impl Directory {
         request: &Request,
         ManageAccount { address, action }: ManageAccount,
     ) -> Result<Deleted, Problem> {
-        self.managers.check(&self.context.signer(request)?)?;
+        let (store, signer) = (&self.context.store, self.context.signer(request)?);
+        if let Err(refusal) = self.managers.check(&signer) {
+            let is_given_up = action == AccountAction::FreeName
+                && store.give_up_name(&address, signer.key, self.context.now()).await?;
+            return is_given_up.then_some(Deleted { finished: true }).ok_or(refusal);
+        }
         self.context.check_hosted(&address)?;
-        let store = &self.context.store;
         let unknown = || Problem::new(Code::NotFound, "no account has this address");
         match action {
             AccountAction::Suspend => {

@@ -53,6 +53,15 @@ impl Store {
         self.delete_journalled(tombstone_key(address), now).when_present().commit().await
     }
 
+    /// As [`Self::free_name`], for the owner. Returns false unless they deleted the account, and it had this key.
+    pub async fn give_up_name(&self, address: &Address, key: PublicKey, now: Time) -> Result<bool> {
+        let tombstone = self.tombstone(address).await?;
+        let Some(own) = tombstone.filter(|it| it.recovery_key == key && !it.imposed) else {
+            return Ok(false);
+        };
+        self.remove_tombstone(address, &own, now).commit().await
+    }
+
     /// The generation in which this address last lost this recovery key, or 0 if it never has.
     pub async fn last_generation(&self, identity: &Identity) -> Result<u64> {
         Ok(self.durable.get(generation_key(identity)).await?.unwrap_or_default().number("n"))

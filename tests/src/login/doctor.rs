@@ -58,13 +58,13 @@ async fn doctor_leaves_the_account_of_a_user_who_has_one_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn doctor_needs_fresh_logins_for_the_users_of_an_earlier_run() {
+async fn doctor_frees_its_names_so_that_the_same_tokens_serve_again() {
     let app = App::new().await;
     let tokens = ["x", "y", "z"].map(|user| app.token(user));
-    assert_eq!(doctor(&app, &tokens).await.code, 0);
-    let again = doctor(&app, &tokens).await;
-    assert_eq!(checks(&again, false), ["login"], "{again:?}");
-    assert_eq!(checks(&again, true), ["discovery"], "{again:?}");
+    for _ in 0..2 {
+        let ran = doctor(&app, &tokens).await;
+        assert_eq!(ran.code, 0, "{ran:?}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,10 +2,15 @@
 
 use std::{convert::Infallible, future::ready, path::PathBuf, time::Duration};
 
-use restante::{Client, ErrorKind, NetworkOptions, Options, Registration, RelayMap};
+use restante::{Client, ErrorCode, ErrorKind, NetworkOptions, Options, Registration, RelayMap};
+use restante_crypto::recovery::RecoverySecret;
+use restante_protocol::{
+    Address, Secret,
+    api::account::{AccountAction, ManageAccount},
+};
 use tempfile::TempDir;
 
-use super::{DoctorArgs, login::TestUser, uploads::BareAccount};
+use super::{DoctorArgs, login::TestUser, uploads::BareAccount, wire::Wire};
 use crate::failure::Outcome;
 
 pub(super) struct Accounts {
@@ -17,6 +22,10 @@ pub(super) struct Accounts {
     pub(super) bare: Option<BareAccount>,
     /// Whose the accounts are, on a relay with a login.
     pub(super) users: Vec<TestUser>,
+    /// The relay, once it has been found.
+    pub(super) wire: Option<Wire>,
+    /// Recovers each of the accounts.
+    pub(super) secret: Secret,
     labels: Vec<&'static str>,
     run: u64,
     folder: TempDir,
@@ -36,6 +45,8 @@ impl Accounts {
             bare: None,
             users: Vec::new(),
             labels: Vec::new(),
+            wire: None,
+            secret: Secret::random(&mut rand::rng()),
             run: rand::random(),
             folder: tempfile::Builder::new().prefix("restante-doctor-").tempdir()?,
         })
@@ -89,6 +100,7 @@ impl Accounts {
             None => Registration::new(self.name(label), &self.relay),
         };
         registration.code.clone_from(&self.code);
+        let registration = registration.recovery_secret(&self.secret.expose().0);
         Ok(Client::register(self.options(label), registration).await?.0)
     }
 
@@ -106,7 +118,11 @@ impl Accounts {
             outcome = outcome.and(deleted);
         }
         if let Some(bare) = &self.bare {
-            let deleted = bare.delete().await;
+            let deleted = async {
+                bare.delete().await?;
+                self.free_name(bare.address()).await
+            }
+            .await;
             self.bare.take_if(|_| deleted.is_ok());
             outcome = outcome.and(deleted);
         }
@@ -119,7 +135,20 @@ impl Accounts {
             // Only a registration that has been finished can be undone.
             Err(_) => self.try_register(label).await?,
         };
-        Ok(client.delete_account().await?)
+        client.delete_account().await?;
+        self.free_name(client.address()).await
+    }
+
+    /// So that the next run can use the same users.
+    async fn free_name(&self, address: &Address) -> Outcome {
+        let Some(wire) = &self.wire else { return Ok(()) };
+        let call = ManageAccount { address: address.clone(), action: AccountAction::FreeName };
+        let key = RecoverySecret::new(&self.secret, address).signing_key();
+        match wire.signed(&call, address, &key).await {
+            // The account was never made, so no tombstone of this run's holds the name.
+            Err(failure) if failure.is(ErrorCode::Forbidden) => Ok(()),
+            freed => freed.map(drop),
+        }
     }
 
     /// Says what could not be deleted, and keeps the homes that can still do it.

@@ -54,7 +54,7 @@ pub(super) async fn check(
         ))
     })?;
 
-    let bare = BareAccount::new(wire, &accounts.name("c"), None)?;
+    let bare = BareAccount::new(wire, accounts, None)?;
     let outcome = register(accounts.bare.insert(bare), &token).await;
     // After a refusal there is nothing to delete. After any other failure there may be.
     let refusals = [

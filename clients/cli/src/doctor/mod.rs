@@ -93,6 +93,7 @@ async fn examine(
     let timeout = report.session.timeout();
     let discovery = Wire::discover(&args.relay, timeout, accounts.network.clone());
     let wire = report.run("discovery", discovery).await?;
+    accounts.wire = Some(wire.clone());
     if wire.relay.name_claim.is_some() || !tokens.is_empty() {
         report.check("login", Box::pin(login::check(&wire, accounts, tokens))).await?;
     }

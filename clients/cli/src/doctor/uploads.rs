@@ -2,15 +2,17 @@
 
 use reqwest::StatusCode;
 use restante::ErrorCode;
-use restante_crypto::device::{EnvelopeKeys, OlmAccount};
+use restante_crypto::{
+    device::{EnvelopeKeys, OlmAccount},
+    recovery::RecoverySecret,
+};
 use restante_protocol::{
-    Address, Bytes, Clock, Secret, SystemClock,
+    Address, Bytes, Secret,
     api::{
         Call,
         account::{DeleteAccount, LoginToken, Register},
         media::{ChunkUpload, CreateMedia, Layout, SignUploads},
     },
-    auth::{Authorization, Signed},
     capability::UploadKey,
     identity::{Device, Identity},
     public_key,
@@ -36,7 +38,7 @@ pub(super) async fn guards(wire: &Wire, accounts: &mut Accounts) -> Outcome<Stri
     let account = match accounts.bare.take() {
         Some(account) => accounts.bare.insert(account),
         None => {
-            let account = BareAccount::new(wire, &accounts.name("c"), accounts.code.clone())?;
+            let account = BareAccount::new(wire, accounts, accounts.code.clone())?;
             let account = accounts.bare.insert(account);
             account.register(None).await?;
             account
@@ -73,17 +75,17 @@ async fn put(wire: &Wire, key: &UploadKey, announced: &[u8], body: &[u8]) -> Out
 }
 
 impl BareAccount {
-    pub(super) fn new(wire: &Wire, name: &str, code: Option<String>) -> Outcome<Self> {
-        let address = Address::parse_at(name, &wire.relay.domain).map_err(finding)?;
-        let [recovery_seed, identity_seed, device_seed] =
-            [(); 3].map(|()| Secret::random(&mut rand::rng()));
+    pub(super) fn new(wire: &Wire, accounts: &Accounts, code: Option<String>) -> Outcome<Self> {
+        let address =
+            Address::parse_at(&accounts.name("c"), &wire.relay.domain).map_err(finding)?;
+        let recovery_key = RecoverySecret::new(&accounts.secret, &address).signing_key();
+        let [identity_seed, device_seed] = [(); 2].map(|()| Secret::random(&mut rand::rng()));
         let (identity_key, device_key) = (identity_seed.signing_key(), device_seed.signing_key());
         let mut olm = OlmAccount::generate();
         let prekeys = olm.rotate(&mut EnvelopeKeys::default(), &device_key, 1, &mut rand::rng());
         let device =
             Device::certify(&address, &identity_key, public_key(&device_key), olm.public_key());
-        let identity =
-            Identity::found(address, &recovery_seed.signing_key(), &identity_key, 1, device);
+        let identity = Identity::found(address, &recovery_key, &identity_key, 1, device);
         let registration = Register {
             identity,
             prekeys,
@@ -120,11 +122,6 @@ impl BareAccount {
     }
 
     async fn signed<C: Call>(&self, call: &C) -> Outcome<C::Reply> {
-        let key = self.device_seed.signing_key();
-        let authorize = |body: &[u8]| {
-            let signed = Signed { audience: &self.wire.relay.domain, route: C::ROUTE, body };
-            Some(Authorization::sign(self.address(), &key, SystemClock.now(), signed).to_string())
-        };
-        self.wire.call(call, authorize).await
+        self.wire.signed(call, self.address(), &self.device_seed.signing_key()).await
     }
 }

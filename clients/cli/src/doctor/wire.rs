@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use ed25519_dalek::SigningKey;
 use reqwest::{Client, RequestBuilder, redirect::Policy};
 use restante::NetworkOptions;
+
 use restante_protocol::{
-    Problem,
+    Address, Clock, Problem, SystemClock,
     api::{
         Call,
         lookup::{Describe, RelayInfo},
     },
+    auth::{Authorization, Signed},
     limits,
 };
 use tokio::time::Instant;
@@ -53,6 +56,19 @@ impl Wire {
             median(warm)
         );
         Ok((Self { relay, timeout, url, network }, detail))
+    }
+
+    pub(super) async fn signed<C: Call>(
+        &self,
+        call: &C,
+        address: &Address,
+        key: &SigningKey,
+    ) -> Outcome<C::Reply> {
+        let authorize = |body: &[u8]| {
+            let signed = Signed { audience: &self.relay.domain, route: C::ROUTE, body };
+            Some(Authorization::sign(address, key, SystemClock.now(), signed).to_string())
+        };
+        self.call(call, authorize).await
     }
 
     /// `authorize` is given the body, and may sign it.

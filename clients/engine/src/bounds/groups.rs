@@ -32,7 +32,14 @@ fn member_of(members: usize) -> (Fixture, ConversationUri) {
             group.shared.standing = GroupStanding::Member;
             (group.ledger.number, group.ledger.members) = (1, members);
         })?;
-        let seat = Seat { pin, rights: Rights::MEMBER, joined: 1, left: None, vacated: false, earlier: Vec::new() };
+        let seat = Seat {
+            pin,
+            rights: Rights::MEMBER,
+            joined: 1,
+            left: None,
+            vacated: false,
+            earlier: Vec::new(),
+        };
         let others = (2..members).map(|number| address(&format!("member{number}")));
         let mut chain = Chain::new(&uri);
         for member in others.chain([address("alice"), address("bob")]) {

@@ -102,7 +102,7 @@ pub enum AccountAction {
     Suspend,
     Resume,
     Delete,
-    /// Lets anyone who may register take the name of a deleted account.
+    /// Lets anyone who may register take the name of a deleted account. If its owner deleted it, its recovery key may sign this.
     FreeName,
 }
 
