@@ -55,6 +55,24 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /changes:
+    post:
+      operationId: readChanges
+      tags: [Directory]
+      summary: Read the change log, which says whose keys to look up again
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/ReadChanges'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Changes'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /accounts:
     post:
       operationId: register
@@ -121,8 +139,8 @@ paths:
     post:
       operationId: manageAccount
       tags: [Directory]
-      summary: Suspend, resume or delete an account
-      security: [{manager: []}]
+      summary: Suspend, resume or delete an account, or free a deleted account's name
+      security: [{manager: []}, {recoveryKey: []}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/ManageAccount'}}}
@@ -134,6 +152,7 @@ paths:
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -867,6 +886,28 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /conversations/withdraw:
+    post:
+      operationId: withdrawInvitation
+      tags: [Conversations]
+      summary: Void every invitation that someone holds
+      security: [{proof: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/WithdrawInvitation'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /conversations/parcels:
     post:
       operationId: signParcels
@@ -934,19 +975,19 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
-  /conversations/gone:
+  /conversations/check:
     post:
-      operationId: findGone
+      operationId: checkMembers
       tags: [Conversations]
-      summary: Ask which members no longer have their account
+      summary: Have members' device lists updated, and the seats of ended accounts vacated
       security: [{proof: []}]
       requestBody:
         required: true
-        content: {application/json: {schema: {$ref: '#/components/schemas/FindGone'}}}
+        content: {application/json: {schema: {$ref: '#/components/schemas/CheckMembers'}}}
       responses:
         '200':
           description: Done.
-          content: {application/json: {schema: {$ref: '#/components/schemas/Gone'}}}
+          content: {application/json: {schema: {$ref: '#/components/schemas/Checked'}}}
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '403': {$ref: '#/components/responses/Forbidden'}
@@ -1061,6 +1102,26 @@ paths:
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /federation/member-changed:
+    post:
+      operationId: memberChanged
+      tags: [Federation]
+      summary: Tell an authority that a member's device or account has ended
+      security: [{relay: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/MemberChanged'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -1260,6 +1321,12 @@ components:
         - {type: string, minLength: 2240, maxLength: 2240, pattern: '^[A-Za-z0-9_-]*$'}
         - {type: string, minLength: 4971, maxLength: 4971, pattern: '^[A-Za-z0-9_-]*$'}
         - {type: string, minLength: 21355, maxLength: 21355, pattern: '^[A-Za-z0-9_-]*$'}
+    Bytes6:
+      description: 6 bytes in base64url.
+      type: string
+      minLength: 8
+      maxLength: 8
+      pattern: ^[A-Za-z0-9_-]{8}$
     Bytes8:
       description: 8 bytes in base64url.
       type: string
@@ -1528,9 +1595,46 @@ components:
         identity: {$ref: '#/components/schemas/Identity'}
         devices: {type: array, items: {$ref: '#/components/schemas/DeviceKeys'}}
         scope: {$ref: '#/components/schemas/LinkScope'}
+        suspended: {type: boolean, description: Send them nothing.}
+    Tags:
+      description: Entries of the change log, 3 bytes each, end to end in base64url.
+      type: string
+      pattern: ^([A-Za-z0-9_-]{4})*$
+    LogHead:
+      description: The change log up to some entry. `size` counts the entries.
+      type: object
+      required: [size, digest]
+      properties:
+        size: {$ref: '#/components/schemas/Count'}
+        digest: {$ref: '#/components/schemas/Digest'}
+    ReadChanges:
+      description: '`after` is how many entries the caller has read. Leave it out on a first read.'
+      type: object
+      properties: {after: {$ref: '#/components/schemas/Count'}}
+    PageEnd:
+      description: The relay's signature of the head at this size.
+      type: object
+      required: [size, signature]
+      properties:
+        size: {$ref: '#/components/schemas/Count'}
+        signature: {$ref: '#/components/schemas/Signature'}
+    Changes:
+      description: Unless `more` is set, it covers every change that was made before the request.
+      type: object
+      required: [check]
+      properties:
+        restart:
+          $ref: '#/components/schemas/LogHead'
+          description: Where the log is now, if `after` is absent or not in the log. There are no `tags` then.
+        tags: {$ref: '#/components/schemas/Tags', description: The entries that follow `after`.}
+        pages: {type: array, items: {$ref: '#/components/schemas/PageEnd'}, maxItems: 8}
+        check: {$ref: '#/components/schemas/Bytes6', description: The start of the head's digest after `tags`.}
+        unnumbered: {$ref: '#/components/schemas/Tags', description: Entries with no number yet. They come again in `tags`.}
+        more: {type: boolean}
     Register:
       description: '`code` is the operator''s registration code. `token` is a JWT from the app''s login; with `reset` it replaces the
-        account that has the name.'
+        account that has the name. The list has version 1, one device, and the generation after the last that this name
+        had under this recovery key, or 1. Any other generation gets `stale_generation`, with that last one as `current`.'
       type: object
       required: [identity, prekeys]
       properties:
@@ -1540,17 +1644,21 @@ components:
         code: {type: string}
         token: {type: string}
         reset: {type: boolean}
+        approval:
+          description: A manager's routing signature over the route `approve-login` and the address. With `token`, it counts as a login.
+          type: string
     Progress:
       description: Repeat the request until it is finished.
       type: object
       required: [finished]
       properties: {finished: {type: boolean}}
     ManageAccount:
+      description: A deleted account's recovery key may sign `free_name` for its own name, unless the deletion was imposed.
       type: object
       required: [address, action]
       properties:
         address: {$ref: '#/components/schemas/Address'}
-        action: {type: string, enum: [suspend, resume, delete]}
+        action: {type: string, enum: [suspend, resume, delete, free_name]}
     SetTokens:
       type: object
       required: [delivery, presence, grace]
@@ -1630,10 +1738,12 @@ components:
       required: [record]
       properties: {record: {$ref: '#/components/schemas/Blob'}}
     Recoverable:
+      description: A deleted account has no `identity` and no `record`. Register it again, in the next generation.
       type: object
-      required: [identity, invite_only]
+      required: [generation, invite_only]
       properties:
-        identity: {$ref: '#/components/schemas/Identity'}
+        identity: {oneOf: [{$ref: '#/components/schemas/Identity'}, {type: 'null'}]}
+        generation: {$ref: '#/components/schemas/Count32'}
         invite_only: {type: boolean}
         record: {oneOf: [{$ref: '#/components/schemas/Blob'}, {type: 'null'}]}
         waiting:
@@ -1760,6 +1870,7 @@ components:
             from: {oneOf: [{$ref: '#/components/schemas/Bytes8'}, {type: 'null'}]}
             to: {$ref: '#/components/schemas/Bytes8'}
         crowded: {type: boolean}
+        changes: {$ref: '#/components/schemas/ReadChanges'}
     InboxPage:
       description: '`incarnation` rises when the relay has been restored. `identity` comes when the request''s `list` is not current.'
       type: object
@@ -1774,6 +1885,7 @@ components:
         mark: {$ref: '#/components/schemas/Bytes8', description: The inbox's mark after this request.}
         overflow: {$ref: '#/components/schemas/Count', description: Rises when a conversation's message or notice finds no room.}
         identity: {$ref: '#/components/schemas/Identity'}
+        changes: {$ref: '#/components/schemas/Changes', description: If the log was asked for and could be read.}
         now: {$ref: '#/components/schemas/Time', description: The relay's time.}
     ReleaseInbox:
       type: object
@@ -1997,8 +2109,16 @@ components:
               prefixItems: [{$ref: '#/components/schemas/Address'}, {$ref: '#/components/schemas/Rights'}]
               minItems: 2
               maxItems: 2
+        - type: object
+          required: [vacate]
+          properties: {vacate: {$ref: '#/components/schemas/Address'}}
+        - type: object
+          required: [promote]
+          properties: {promote: {$ref: '#/components/schemas/Address'}}
     Actor:
+      description: The authority makes only `vacate` and `promote`, and never on request.
       oneOf:
+        - {type: string, const: authority}
         - type: object
           required: [member]
           properties: {member: {$ref: '#/components/schemas/Credential'}}
@@ -2094,6 +2214,12 @@ components:
         invitation: {$ref: '#/components/schemas/Invitation'}
         link: {$ref: '#/components/schemas/Capability'}
         titles: {type: array, items: {$ref: '#/components/schemas/DeviceCopy'}, maxItems: 8}
+    WithdrawInvitation:
+      type: object
+      required: [conversation, invitee]
+      properties:
+        conversation: {$ref: '#/components/schemas/ConversationId'}
+        invitee: {$ref: '#/components/schemas/Address'}
     SignParcels:
       type: object
       required: [conversation, length, sha256]
@@ -2156,16 +2282,20 @@ components:
         through: {$ref: '#/components/schemas/Count'}
         last: {$ref: '#/components/schemas/Count'}
         revision: {$ref: '#/components/schemas/Count'}
-    FindGone:
+    CheckMembers:
+      description: An admin is checked too, even if `members` is empty.
       type: object
       required: [conversation, members]
       properties:
         conversation: {$ref: '#/components/schemas/ConversationId'}
         members: {type: array, items: {$ref: '#/components/schemas/Address'}, maxItems: 32}
-    Gone:
+    Checked:
+      description: The conversation after the check. Sync if either number is new.
       type: object
-      required: [members]
-      properties: {members: {type: array, items: {$ref: '#/components/schemas/Address'}}}
+      required: [revision, devices]
+      properties:
+        revision: {$ref: '#/components/schemas/Count'}
+        devices: {$ref: '#/components/schemas/Count'}
     Note:
       oneOf:
         - type: object
@@ -2301,6 +2431,22 @@ components:
             - type: object
               required: [ack]
               properties: {ack: {$ref: '#/components/schemas/Ack'}}
+    KnownAccount:
+      description: A member's account, as the authority last saw it.
+      type: object
+      required: [address, recovery_key, identity_key, list]
+      properties:
+        address: {$ref: '#/components/schemas/Address'}
+        recovery_key: {$ref: '#/components/schemas/PublicKey'}
+        identity_key: {$ref: '#/components/schemas/PublicKey'}
+        list: {$ref: '#/components/schemas/ListVersion'}
+    AccountStatus:
+      description: '`keys` has a newer device list. A suspended account is not `gone`.'
+      oneOf:
+        - {type: string, enum: [unchanged, gone]}
+        - type: object
+          required: [keys]
+          properties: {keys: {$ref: '#/components/schemas/MemberKeys'}}
     Consignment:
       oneOf:
         - type: object
@@ -2334,20 +2480,11 @@ components:
           required: [accounts]
           properties:
             accounts:
-              description: A member who has no account under this recovery key is `rejected`.
+              description: Asks what has become of these accounts.
               type: object
               required: [members]
               properties:
-                members:
-                  type: array
-                  maxItems: 32
-                  items:
-                    type: array
-                    prefixItems:
-                      - {$ref: '#/components/schemas/Address'}
-                      - {$ref: '#/components/schemas/PublicKey'}
-                    minItems: 2
-                    maxItems: 2
+                members: {type: array, items: {$ref: '#/components/schemas/KnownAccount'}, maxItems: 32}
         - type: object
           required: [note]
           properties:
@@ -2366,9 +2503,19 @@ components:
         uri: {$ref: '#/components/schemas/ConversationUri'}
         consignment: {$ref: '#/components/schemas/Consignment'}
     Provided:
+      description: One state for each recipient, or one status for each account that was asked about, in order.
       type: object
       required: [states]
-      properties: {states: {type: array, items: {$ref: '#/components/schemas/ObligationState'}}}
+      properties:
+        states: {type: array, items: {$ref: '#/components/schemas/ObligationState'}}
+        accounts: {type: array, items: {$ref: '#/components/schemas/AccountStatus'}}
+    MemberChanged:
+      description: Signed by the member's relay. The answer does not say whether there is such a conversation or member.
+      type: object
+      required: [conversation, member]
+      properties:
+        conversation: {$ref: '#/components/schemas/ConversationId'}
+        member: {$ref: '#/components/schemas/Address'}
     Forward:
       type: object
       required: [domain, route, body]

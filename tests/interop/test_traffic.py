@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def test_every_route_is_as_described(tmp_path: Path) -> None:
         a, b = (front.url for front in fronts.values())
         use_the_cli(tmp_path, relays, a, b)
         use_the_rest(Relay(a))
+        wait_for(("POST", "/federation/member-changed"), fronts["b.test"])
 
     succeeded = set()
     for exchange in (each for front in fronts.values() for each in front.exchanges):
@@ -44,6 +46,14 @@ def test_every_route_is_as_described(tmp_path: Path) -> None:
         if exchange.status < 300:
             succeeded.add(exchange.route)
     assert set(OPERATIONS) - succeeded == {("POST", "/devices/restore")}
+
+
+def wait_for(route: tuple[str, str], front: Recorder) -> None:
+    """For a request that a relay makes from its queue."""
+    deadline = time.monotonic() + 60
+    while not any(each.route == route and each.status < 300 for each in front.exchanges):
+        assert time.monotonic() < deadline, route
+        time.sleep(0.05)
 
 
 def check(exchange: Exchange) -> None:
@@ -84,6 +94,12 @@ def use_the_cli(folder: Path, relays: str, a: str, b: str) -> None:
     bob("read", uri)
     alice("group", "dead-letters", uri)
 
+    # Alice's relay tells this group's authority of her recovery.
+    remote = bob("group", "create", "Neighbours")[0]["uri"]
+    [link] = alice("contact", "link", "--allow=message,invite")
+    bob("group", "invite", remote, link["link"])
+    alice("group", "accept", remote)
+
     alice("device", "approve", tablet("device", "request", "alice", f"--relay={a}")[0]["code"])
     tablet("inbox")
     alice("group", "remove", uri, "bob.b.test")
@@ -123,3 +139,9 @@ def use_the_rest(relay: Relay) -> None:
     relay.post("/accounts/manage", {"address": carol.address, "action": "suspend"}, manager)
     assert relay.look_up(carol.address)["suspended"]
     assert relay.post("/changes", {"after": 0})["tags"]
+
+    delete = {"address": carol.address, "action": "delete"}
+    while not relay.post("/accounts/manage", delete, manager)["finished"]:
+        pass
+    assert not relay.post("/recovery/fetch", {}, (carol.address, carol.recovery_key))["identity"]
+    relay.post("/accounts/manage", delete | {"action": "free_name"}, manager)

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use restante_protocol::{
     Code, Problem,
-    api::{Call, account, conversation, federation, lookup, mailbox, media, post, queue, wake},
+    api::{
+        Call, account, changes, conversation, federation, lookup, mailbox, media, post, queue, wake,
+    },
     frame::{self, Action, ClientFrame, ServerFrame},
 };
 use serde_json::{Value, json};
@@ -58,12 +60,13 @@ fn every_route_of_the_template_is_described() {
             FetchDeviceRequest, RestoreDevices, FetchWelcome, PublishPrekeys, CreateLink,
             RevokeLink, SaveRecord, FetchRecord, ReportAbuse
         },
+        changes::{ReadChanges},
         conversation::{
             SetAdmission, Revise, SyncConversation, FetchMembers, AnnounceKeys, Invite,
             SignParcels, PostMessage, PostNote, FetchFanout, ListDeadLetters, ListAdmissions,
-            FetchBacklog, FindGone
+            FetchBacklog, CheckMembers, WithdrawInvitation
         },
-        federation::{Vouch, Provide, Forward, ForwardChunk},
+        federation::{Vouch, Provide, MemberChanged, Forward, ForwardChunk},
         lookup::{Describe, Lookup},
         mailbox::{
             FetchTokenKey, IssueTokens, CreateMailbox, DrainMailboxes, ReleaseMailboxes,
