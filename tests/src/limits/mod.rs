@@ -6,6 +6,7 @@ mod answers;
 mod calls;
 #[cfg(target_os = "linux")]
 mod capped;
+mod changes;
 mod content;
 mod groups;
 mod inboxes;

@@ -7,6 +7,7 @@ use restante_protocol::{
     api::{
         Call,
         account::{DeleteAccount, ReportAbuse, SetTokens},
+        changes::ReadChanges,
         conversation::{ListAdmissions, News, SignParcels},
         federation::{Consignment, Evidence, Forward, ForwardChunk, MemberChanged, Provide, Vouch},
         lookup::Describe,
@@ -79,13 +80,15 @@ async fn group(world: &World, alice: &Person, bob: &Person) -> ConversationUri {
     let uri = group_of(alice, bob, options).await;
     let chat = Chat::Group(uri.clone());
     let id = alice.say_in(&chat, "hello, all").await.id;
-    // Bob still owes his receipt, so this asks for the backlog and whether he is gone.
+    // This has the members checked, and asks for the backlog.
     alice.refresh_group(&uri).await.unwrap();
     world.settle(&[bob]).await;
     bob.read(&chat).unwrap();
     bob.sync().await.unwrap();
     alice.fanout(&uri, id).await.unwrap();
     alice.dead_letters(&uri).await.unwrap();
+    let invitee: Address = format!("carol.{HOME}").parse().unwrap();
+    alice.withdraw_invitation(&uri, &invitee).await.unwrap();
 
     // The SDK needs this only in a group of many devices.
     let bearer = format!("Bearer {}", alice.group_secret(&uri).await.unwrap());
@@ -104,7 +107,7 @@ async fn devices(world: &World, bob: &Person, uri: &ConversationUri) {
     Client::recover(options, "bob", world.stack.http(), &bob.phrase).await.unwrap();
 }
 
-/// Calls that the SDK makes only after a drop, a rotation or a change of settings.
+/// Calls that the SDK makes only after a drop, a rotation, a long pause or a change of settings.
 async fn rare(stack: &Stack, carol: &RawAccount) {
     let token = DeliveryToken::random(&mut rand::rng());
     let presence = PresenceToken::random(&mut rand::rng()).hash();
@@ -116,6 +119,7 @@ async fn rare(stack: &Stack, carol: &RawAccount) {
     call(stack, &SetMailboxWake { listener, token: None }).await.unwrap();
     let drain_keys = vec![DrainKey::random(&mut rand::rng())];
     call(stack, &CloseMailboxes { drain_keys, grace: true }).await.unwrap();
+    call(stack, &ReadChanges { after: Some(0) }).await.unwrap();
     request(stack, "GET /nothing", None, Vec::new()).await;
 }
 
