@@ -64,7 +64,7 @@ class Caller:
         path, body = request.path_url, request.body or b""
         ways = OPERATIONS.get((request.method, path), {}).get("security", [])
         by = signer(self.account)
-        if ways == [{"manager": []}]:
+        if ways[:1] == [{"manager": []}]:
             by = (f"manager.{self.relay.domain}", MANAGER)
         elif ways == [{"recoveryKey": []}]:
             by = (self.account.address, self.account.recovery_key)

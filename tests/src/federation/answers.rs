@@ -1,15 +1,21 @@
 //! How much of another relay's word is taken, and for how long.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
-use restante::LinkOptions;
+use restante::{Chat, GroupOptions, LinkOptions, Rights};
 use restante_dev::{Fault, Gate, Service};
 use restante_protocol::{
     Clock, Code, Problem,
     api::{
         Call,
         account::CreateLink,
-        federation::Forward,
+        federation::{Forward, MemberChanged},
         lookup::{Describe, Lookup},
     },
     limits::{DAY, HOUR},
@@ -57,6 +63,47 @@ async fn a_forwarded_answer_has_a_largest_size() {
         let answer = alice.call(&a.stack, &forward).await;
         assert_eq!(answer.map(|it| it.body.len()).map_err(|problem| problem.error), expected);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_answer_about_accounts_has_a_largest_size() {
+    let [a, b] = sites::<2>().await;
+    let (alice, bob) = (a.resident("alice").await, b.resident("bob").await);
+    let uri = alice.create_group(GroupOptions::new("Allotment")).await.unwrap().uri;
+    alice.bring_in(&uri, &bob).await;
+    let ((peer, described), limit) = (take_over(&b).await, 1024 * 1024);
+    let changed = MemberChanged { conversation: uri.id, member: bob.address().clone() };
+    for (bytes, expected) in [(limit, Ok(())), (limit + 1, Err(Code::Unavailable))] {
+        let answer = padded(br#"{"states":[],"accounts":["unchanged"]}"#, bytes);
+        peer.pose(described.clone(), (200, answer));
+        a.stack.cold_start();
+        assert_eq!(b.signer().call(&a.target(), &changed).await.map(drop), expected);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_log_without_an_end_is_given_up() {
+    let [a, b] = sites::<2>().await;
+    let (alice, bob) = (a.resident("alice").await, b.resident("bob").await);
+    let uri = bob.create_group(GroupOptions::new("Allotment")).await.unwrap().uri;
+    bob.bring_in(&uri, &alice).await;
+    alice.say_in(&Chat::Group(uri.clone()), "hello").await;
+    let link = bob.invitable().await;
+    b.stack.settle().await;
+
+    let ((peer, described), reads) = (take_over(&b).await, Arc::new(AtomicUsize::new(0)));
+    let counter = Arc::clone(&reads);
+    peer.answer(move |path| {
+        if path != "/changes" {
+            return (200, described.clone());
+        }
+        counter.fetch_add(1, Ordering::SeqCst);
+        // The check is that of an empty log.
+        (200, br#"{"check":"AAAAAAAA","more":true}"#.to_vec())
+    });
+    let alice = alice.reopen(|_| {});
+    let error = alice.invite(&uri, &link, Rights::MEMBER).await.unwrap_err();
+    assert_eq!((error.code(), reads.load(Ordering::SeqCst)), ("bad_answer", 100));
 }
 
 /// These waits pass in real time, so they run side by side.

@@ -19,7 +19,7 @@ use super::{
     raw::{candidate, raw_pair, refusal},
     trio,
 };
-use crate::support::World;
+use crate::support::{World, raw::RawAccount};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_promotion_that_failed_is_made_at_the_next_sync_and_told() {
@@ -82,6 +82,27 @@ async fn one_check_passes_over_successors_who_are_gone_too_whatever_the_bounds()
         Change::Promote(carol),
     ];
     assert_eq!(changes, expected);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_check_vacates_the_seats_of_eight_successive_admins() {
+    let world = World::frozen().await;
+    let stack = &world.stack;
+    let (group, [alice, bob, carol]) = raw_pair(stack, Profile::Identity).await;
+    let mut gone = vec![alice, bob];
+    while gone.len() < 9 {
+        let member = RawAccount::register(stack, &format!("member{}", gone.len())).await;
+        group.join(&gone[0], &member, Rights::MEMBER).await.unwrap();
+        gone.push(member);
+    }
+    group.join(&gone[0], &carol, Rights::MEMBER).await.unwrap();
+    for account in &gone {
+        assert!(account.call(stack, &DeleteAccount {}).await.unwrap().finished);
+    }
+    for members in [2, 1] {
+        group.check(&carol, &[]).await.unwrap();
+        assert_eq!(head(stack, &group.uri).await.ledger.members, members);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

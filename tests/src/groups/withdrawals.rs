@@ -60,6 +60,22 @@ async fn after_a_withdrawal_only_what_is_sent_again_is_good_though_it_is_the_sam
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_last_sixteen_invitations_since_a_withdrawal_are_good() {
+    let world = World::frozen().await;
+    let (group, [alice, _, carol]) = raw_pair(&world.stack, Profile::Identity).await;
+    withdraw(&group, &alice, &carol).await.unwrap();
+    let mut sent = Vec::new();
+    for _ in 0..17 {
+        world.advance(limits::MINUTE);
+        let invitation = group.invitation(&alice, candidate(&carol, Rights::MEMBER)).await;
+        send(&group, &alice, &carol, &invitation).await;
+        sent.push(invitation);
+    }
+    assert_eq!(refusal(join(&group, &carol, &sent[0]).await), Code::InvitationRefused);
+    join(&group, &carol, &sent[1]).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_withdrawal_outlasts_the_longest_invitation() {
     let world = World::frozen().await;
     let (group, [alice, _, carol]) = raw_pair(&world.stack, Profile::Identity).await;

@@ -38,7 +38,7 @@ pub(crate) struct DoctorArgs {
     /// The operator's registration code
     #[arg(long, value_name = "C", allow_hyphen_values = true)]
     code: Option<String>,
-    /// For a relay with a login: the tokens of three test users who have no account, one a line, or - for stdin; may be repeated. Users of an earlier run need fresh logins
+    /// For a relay with a login: the tokens of three test users who have no account, one a line, or - for stdin; may be repeated
     #[arg(long, value_name = "FILE", conflicts_with = "code")]
     token_file: Vec<PathBuf>,
     /// Also check that pings alone keep a socket open this long. API Gateway's idle limit is 10m

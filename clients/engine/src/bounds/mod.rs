@@ -1,5 +1,6 @@
 //! Tests at the edge of the bounds that span several modules.
 
+mod changes;
 mod direct;
 mod groups;
 
