@@ -2181,6 +2181,9 @@ components:
           prefixItems: [{$ref: '#/components/schemas/Invitation'}, {$ref: '#/components/schemas/Identity'}]
           minItems: 2
           maxItems: 2
+        leaving:
+          type: boolean
+          description: Asks for the revisions alone, which a member gets even while their own relay cannot vouch for them.
     Synced:
       type: object
       required: [revisions, more, devices, pages]
@@ -2296,6 +2299,10 @@ components:
       properties:
         revision: {$ref: '#/components/schemas/Count'}
         devices: {$ref: '#/components/schemas/Count'}
+        unanswered:
+          description: Those members whose relay did not answer. Ask about them again later.
+          type: array
+          items: {$ref: '#/components/schemas/Address'}
     Note:
       oneOf:
         - type: object

@@ -149,7 +149,12 @@ impl Manager {
         // An earlier call may have seated them and failed to tell them. Its repeat tells them.
         let (authority, conversation) = (self.authority(), uri.id);
         let synced = authority
-            .call(&SyncConversation { conversation, from: seat.joined, invited: None })
+            .call(&SyncConversation {
+                conversation,
+                from: seat.joined,
+                invited: None,
+                leaving: false,
+            })
             .await?;
         match synced
             .revisions

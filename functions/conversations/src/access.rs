@@ -98,13 +98,14 @@ impl Conversations {
         &self,
         head: &Head,
         proof: &Authorization,
-    ) -> Result<(), Problem> {
-        let Party::Seated(member, _) = self.known_party(head, proof).await? else {
-            return Err(not_a_member());
-        };
+    ) -> Result<Party, Problem> {
+        let party = self.known_party(head, proof).await?;
+        let Party::Seated(member, _) = &party else { return Err(not_a_member()) };
         match self.check_vouched(proof, &member.keys.identity).await {
-            Err(problem) if matches!(problem.error, Code::Unavailable | Code::NotLocal) => Ok(()),
-            vouched => vouched.map_err(as_stranger),
+            Err(problem) if !matches!(problem.error, Code::Unavailable | Code::NotLocal) => {
+                Err(as_stranger(problem))
+            }
+            _ => Ok(party),
         }
     }
 

@@ -47,7 +47,8 @@ impl Conversations {
         let key = server.signing_key(head.key_id).await?;
         let revision = Revision::sign(&head.ledger.uri, proposal, next_key, &key);
         let epoch = head.ledger.epoch;
-        head.ledger.apply(seats, &revision)?;
+        let is_allowed = head.ledger.check_new(seats, &revision.proposal);
+        head.ledger.apply(seats, &revision).and(is_allowed)?;
         (head.key_id, head.stamp) = (current, head.stamp + 1);
         if epoch != 0 && head.ledger.epoch != epoch {
             let secret = ConversationSecret::random(&mut rand::rng());

@@ -34,8 +34,10 @@ impl Conversations {
         party.member()?;
         self.charge_sender(&head, &party, "checks of members", limits::GONE_CHECKS_PER_DAY, 1)
             .await?;
-        let (head, _) = Box::pin(self.check(head, call.members)).await?;
-        Ok(Checked { revision: head.ledger.number, devices: head.devices })
+        let (head, silent) = Box::pin(self.check(head, call.members.clone())).await?;
+        let unanswered =
+            call.members.into_iter().filter(|member| silent.contains(&member.domain())).collect();
+        Ok(Checked { revision: head.ledger.number, devices: head.devices, unanswered })
     }
 
     /// The answer is the same whether or not there is such a conversation, or such a member.

@@ -37,6 +37,12 @@ impl Conversations {
         call: SyncConversation,
     ) -> Result<Synced, Problem> {
         let (head, party) = match &call.invited {
+            None if call.leaving => {
+                let (proof, head) =
+                    (self.context.prover(request)?, self.head(call.conversation).await?);
+                let party = self.check_leaver(&head, &proof).await?;
+                (head, Some(party))
+            }
             None => {
                 let (mut head, mut party) = self.enter(request, call.conversation).await?;
                 if needs_admin(&head) {
@@ -54,7 +60,7 @@ impl Conversations {
         let revisions =
             self.context.store.revisions(head.ledger.uri.id, call.from.max(1), last).await?;
         let more = revisions.last().is_some_and(|revision| revision.proposal.number < last);
-        if left.is_some() {
+        if left.is_some() || call.leaving {
             return Ok(Synced { revisions, more, secret: None, devices: 0, pages: Vec::new() });
         }
         let seated = party.is_some_and(|party| {

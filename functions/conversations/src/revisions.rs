@@ -127,7 +127,7 @@ impl Conversations {
             _ => return Err(mismatch()),
         };
         if proposal.change == Change::Leave {
-            return self.check_leaver(head, proof).await.map(|()| None);
+            return self.check_leaver(head, proof).await.map(|_| None);
         }
         if !matches!(proposal.change, Change::Create { .. } | Change::Join(_)) {
             return self.party(head, proof).await.map(|_| None);

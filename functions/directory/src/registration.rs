@@ -4,11 +4,12 @@ use restante_protocol::{
     Code, DeviceId, Problem, Secret, Transcript,
     api::account::{Register, Registered},
     identity::Identity,
+    limits,
 };
 use restante_runtime::{
     ConfigError, Environment, auth::check_not_suspended, http::Request, secrets::CachedSecret,
 };
-use restante_store::{accounts::Account, tombstones::Tombstone};
+use restante_store::{accounts::Account, budgets::Budget, tombstones::Tombstone};
 
 use crate::{
     Directory,
@@ -127,6 +128,8 @@ impl Directory {
         }
         if call.identity.list.generation > 1 {
             self.charge_recovery(&call.identity).await?;
+        } else if login.is_some() {
+            self.charge_new_account(&call.identity).await?;
         }
         let (store, now) = (&self.context.store, self.context.now());
         // An account that a login made stays one that a later login can reset.
@@ -134,6 +137,18 @@ impl Directory {
         let last_login = inherited.max(login.map(|login| login.spent_until));
         let created = store.create_account(call, device, tombstone, last_login, now).await?;
         Ok(created.then_some(Registered { finished: true }))
+    }
+
+    /// Each can be deleted, which every client then reads in the change log. The count outlasts the account.
+    async fn charge_new_account(&self, new: &Identity) -> Result<(), Problem> {
+        let name = format!(
+            "accounts of one user#{}",
+            Transcript::new("accounts").field(&new.address).digest()
+        );
+        let budget =
+            Budget { name: &name, limit: limits::ACCOUNTS_PER_USER_PER_DAY, period: limits::DAY };
+        let is_charged = self.context.store.charge_shared(budget, self.context.now()).await?;
+        if is_charged { Ok(()) } else { Err(budget.refusal()) }
     }
 
     /// Contacts take a device list only if it is newer than the last of the same recovery key. A
@@ -160,8 +175,8 @@ impl Directory {
         let login = self.admit(call).await?;
         if !is_owner {
             let login = login.as_ref().ok_or_else(name_taken)?;
-            // A stolen phone that has deleted the account may hold a valid token too.
-            if !tombstone.imposed {
+            // A stolen phone holds a valid token too, and may have had the app's backend delete the account.
+            if !tombstone.imposed || tombstone.last_login.is_some() {
                 login.check_fresh(tombstone.last_login, self.context.now())?;
             }
         }

@@ -7,23 +7,43 @@ use restante_protocol::{
     changes::LogHead,
     limits,
 };
-use restante_store::changes::{NUMBERED_AT_ONCE, Page, Unnumbered};
+use restante_store::changes::{Page, Unnumbered};
 
-/// This bounds a read's transactions too.
-const UNNUMBERED_PER_READ: usize = 5 * NUMBERED_AT_ONCE;
+/// This bounds a read's writes too.
+const UNNUMBERED_PER_READ: usize = 490;
 /// A page that cannot be signed stays open until it has this many entries. Later ones wait.
 const OPEN_PAGE_ENTRIES: usize = 8 * limits::CHANGES_PER_PAGE;
 
 pub(crate) async fn read(delivery: &Delivery, call: ReadChanges) -> Result<Changes, Problem> {
     let (store, now) = (&delivery.context.store, delivery.context.now());
     // In this order, so that an entry which is numbered meanwhile is in at least one of the two.
-    let (entries, more) = store.unnumbered_changes(UNNUMBERED_PER_READ).await?;
-    let mut open = store.open_page().await?;
-
-    let mut unnumbered = entries.as_slice();
-    while let Some((count, page)) = number_some(delivery, &open, unnumbered).await {
-        (unnumbered, open) = (&unnumbered[count..], page);
+    let mut waiting = store.unnumbered_changes(UNNUMBERED_PER_READ).await?;
+    // A fault is logged as it becomes a `Problem`.
+    let lease = if waiting.0.is_empty() {
+        None
+    } else {
+        store.lease_numbering(now).await.map_err(Problem::from).ok().flatten()
+    };
+    let is_numbering = lease.is_some();
+    let numbered = async {
+        if is_numbering {
+            // The last holder may have numbered them.
+            waiting = store.unnumbered_changes(UNNUMBERED_PER_READ).await?;
+        }
+        let (mut open, mut done) = (store.open_page().await?, 0);
+        while is_numbering
+            && let Some((count, page)) = number_some(delivery, &open, &waiting.0[done..]).await
+        {
+            (done, open) = (done + count, page);
+        }
+        Ok::<_, Problem>((open, done))
     }
+    .await;
+    if let Some(lease) = lease {
+        store.end_lease(lease).await.map_err(Problem::from).ok();
+    }
+    let ((open, done), (entries, more)) = (numbered?, waiting);
+    let unnumbered = &entries[done..];
     let mut answer = Changes {
         restart: Some(open.head),
         tags: Blob::default(),
@@ -39,7 +59,7 @@ pub(crate) async fn read(delivery: &Delivery, call: ReadChanges) -> Result<Chang
     Ok(answer)
 }
 
-/// Numbers the first few of `entries` in one transaction. Returns how many, and the page that is
+/// Numbers those of `entries` that fit the open page. Returns how many, and the page that is
 /// open then. What it cannot number is left to the next reader.
 ///
 /// A page ends only together with its last entry, so whoever reads that entry gets the signature.
@@ -50,8 +70,8 @@ async fn number_some(
 ) -> Option<(usize, Page)> {
     let now = delivery.context.now();
     let room = match limits::CHANGES_PER_PAGE.saturating_sub(open.entries()) {
-        0 => NUMBERED_AT_ONCE,
-        room => room.min(NUMBERED_AT_ONCE),
+        0 => UNNUMBERED_PER_READ.min(OPEN_PAGE_ENTRIES.saturating_sub(open.entries())).max(1),
+        room => room,
     };
     let batch = entries.chunks(room).next()?;
     let mut page = open.with_entries(batch, now);
@@ -61,7 +81,6 @@ async fn number_some(
     if page.signature.is_none() && page.entries() > OPEN_PAGE_ENTRIES {
         return None;
     }
-    // A fault is logged as it becomes a `Problem`.
     let stored = delivery.context.store.number_changes(page, batch, now).await;
     Some((batch.len(), stored.map_err(Problem::from).ok()??))
 }

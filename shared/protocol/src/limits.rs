@@ -37,6 +37,8 @@ pub const LOGIN_TOKEN_BYTES: usize = 16 * 1024;
 pub const FRESH_LOGIN: Duration = Duration::from_mins(5);
 /// Each reset leaves tombstones behind, as a link does.
 pub const RESETS_PER_DAY: u64 = 10;
+/// Enough for a test user of a check that runs every five minutes.
+pub const ACCOUNTS_PER_USER_PER_DAY: u64 = 300;
 pub const REPORTS_PER_DAY: u64 = 20;
 pub const REPORT_TEXT_BYTES: usize = 16 * 1024;
 pub const REPORT_REASON_BYTES: usize = 1024;

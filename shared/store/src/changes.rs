@@ -1,7 +1,9 @@
 //! The change log. It is in the transit table, so a restore never takes it back.
 //!
-//! A change adds an item of its own, with no number, so no two changes conflict. Readers move those
-//! items onto the open page, which numbers them. A page that has ended is an item until it expires.
+//! A change adds an item of its own, with no number, so no two changes conflict. One reader at a time
+//! moves those items onto the open page, which numbers them. A page that has ended is an item until it expires.
+
+use std::time::Duration;
 
 use restante_protocol::{
     Blob, Bytes, PublicKey, Signature, Time,
@@ -12,12 +14,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Result, Store, StoreError,
-    item::{Item, Key, binary, encoded, number},
-    write::{Write, transact_once},
+    item::{Item, Key, binary, encoded, number, time},
+    write::{Write, transact},
 };
 
-/// A transaction has 100 items, and two of them are pages.
-pub const NUMBERED_AT_ONCE: usize = 98;
+/// Longer than a function runs.
+const LEASE_LIFE: Duration = Duration::from_secs(30);
 
 const UNNUMBERED: &str = "changes#unnumbered";
 const PAGES: &str = "changes#pages";
@@ -27,6 +29,9 @@ pub struct Unnumbered {
     key: Key,
     pub tag: Tag,
 }
+
+/// The right to number entries. Readers who all tried at once would use up the writes of the partition that every change needs.
+pub struct Lease(Bytes<8>);
 
 /// Consecutive entries of the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +83,10 @@ fn open_page_key() -> Key {
     Key::new("changes#open", "page")
 }
 
+fn lease_key() -> Key {
+    Key::new("changes#lease", "lease")
+}
+
 /// By the log's size at the page's end.
 fn page_key(size: u64) -> Key {
     Key::new(PAGES, format!("page#{size:020}"))
@@ -115,8 +124,31 @@ impl Store {
         item.map_or_else(|| Ok(Page::empty_after(LogHead::EMPTY)), |item| item.decode("m"))
     }
 
+    /// Returns nothing while another reader has it.
+    pub async fn lease_numbering(&self, now: Time) -> Result<Option<Lease>> {
+        // The mark lets the SDK's own retry of this write recognise it.
+        let mark = Bytes::random(&mut rand::rng());
+        let item = Item::new(&lease_key()).with("k", binary(mark)).expiring(now + LEASE_LIFE);
+        let take =
+            self.transit.put(item).when("attribute_not_exists(pk) OR x <= :now OR k = :mark");
+        let taken = take.value(":now", time(now)).value(":mark", binary(mark)).run().await?;
+        Ok(taken.is_written().then_some(Lease(mark)))
+    }
+
+    pub async fn end_lease(&self, Lease(mark): Lease) -> Result<()> {
+        self.transit
+            .delete(lease_key())
+            .when("k = :mark")
+            .value(":mark", binary(mark))
+            .apply()
+            .await
+    }
+
     /// Stores `page`, which is the open page with `entries` added, and ends it if it is signed.
     /// Returns the page that is open then, or nothing if another reader was faster.
+    ///
+    /// The entries go only once the page is there, so a reader finds each in one place or the other.
+    /// After a failure in between they are numbered twice, which does no harm.
     pub async fn number_changes(
         &self,
         page: Page,
@@ -125,9 +157,7 @@ impl Store {
     ) -> Result<Option<Page>> {
         let size_before = page.head.size.saturating_sub(entries.len() as u64);
         let mut writes = Vec::new();
-        for entry in entries {
-            writes.push(self.transit.delete(entry.key.clone()).when_present());
-        }
+
         let open = if page.signature.is_some() {
             let ended = Item::new(&page_key(page.head.size)).with("m", encoded(&page));
             writes.push(self.transit.put(ended.expiring(now + limits::CHANGES_LIFE)));
@@ -139,7 +169,13 @@ impl Store {
             Item::new(&open_page_key()).with("m", encoded(&open)).with("n", number(open.head.size));
         let replace = self.transit.put(item).when("attribute_not_exists(n) OR n = :before");
         writes.push(replace.value(":before", number(size_before)));
-        Ok(transact_once(&writes).await?.then_some(open))
+        if transact(&writes).await?.is_some() {
+            return Ok(None);
+        }
+        self.transit
+            .delete_all(Vec::from_iter(entries.iter().map(|entry| entry.key.clone())))
+            .await?;
+        Ok(Some(open))
     }
 
     /// The next few pages that have ended after the log's first `after` entries and before `open`,

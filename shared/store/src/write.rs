@@ -203,21 +203,9 @@ impl Write<'_> {
 ///
 /// A cancellation for any other reason is a conflict or a throttle, and is tried again.
 pub(crate) async fn transact(writes: &[Write<'_>]) -> Result<Option<usize>> {
-    transact_within(CONFLICT_TRIES, writes).await
-}
-
-/// For work that whoever is in the way is doing too. Returns whether it was committed.
-pub(crate) async fn transact_once(writes: &[Write<'_>]) -> Result<bool> {
-    match transact_within(1, writes).await {
-        Err(StoreError::Busy(_)) => Ok(false),
-        outcome => Ok(outcome?.is_none()),
-    }
-}
-
-async fn transact_within(tries: u32, writes: &[Write<'_>]) -> Result<Option<usize>> {
     let Some(first) = writes.first() else { return Ok(None) };
     let items: Option<Vec<_>> = writes.iter().map(Write::transaction_item).collect();
-    for attempt in 0..tries {
+    for attempt in 0..CONFLICT_TRIES {
         let request = first.table.client.transact_write_items().set_transact_items(items.clone());
         let Err(error) = Box::pin(request.send()).await else { return Ok(None) };
         let Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) =

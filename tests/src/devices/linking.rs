@@ -86,6 +86,9 @@ async fn a_sender_who_is_told_of_no_change_refreshes_the_list_by_itself() {
     // Bob never accepts Carol, so he announces nothing to her.
     let (bob, carol) = (world.person("bob").await, world.person("carol").await);
     carol.say(&bob, "one").await;
+    // So she has read the change log just before the change.
+    let connection = carol.connect();
+    connection.ready().await.unwrap();
 
     let bob2 = world.link(&bob, "bob-2").await;
     world.stack.clear_trace();

@@ -2,7 +2,7 @@
 
 use restante::Query;
 
-use super::relays::{Relays, group_of, has_read, refusal, warnings};
+use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_contact_under_another_key_in_a_group_is_reported_once_and_unverified_until_trusted() {
@@ -63,4 +63,61 @@ async fn trust_takes_only_the_key_whose_safety_number_was_shown() {
     relays.exchange(&ann, &third, "compared").await;
     assert!(has_read(&ann, &third.chat(), "unseen"));
     assert!(!has_read(&third, &ann.chat(), "unsent"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_repeated_trust_takes_no_key_that_came_after_the_one_compared() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let ann = relays.friend_of(&lost, "ann").await;
+    let second = relays.reset(&lost).await;
+    ann.safety_number(second.address()).await.unwrap();
+    ann.sync().await.unwrap();
+    ann.safety_number(second.address()).await.unwrap();
+    ann.trust(second.address()).await.unwrap();
+    let third = relays.reset(&second).await;
+    assert_eq!(ann.trust(third.address()).await.unwrap_err().code(), "identity_changed");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn trust_in_a_key_that_replaces_one_from_a_group_holds_on_every_device() {
+    let relays = Relays::start::<1>().await;
+    let (ann, cy) = (relays.user("ann").await, relays.user("cy").await);
+    let (laptop, lost) = (relays.second_device(&ann).await, relays.user("bob").await);
+    group_of(&cy, &[&lost, &ann]).await;
+    relays.settle(&[&ann, &laptop]).await;
+    let bob = relays.reset(&lost).await;
+    bob.say(&ann, "it is me").await;
+    relays.settle(&[&ann, &laptop]).await;
+    assert!(contact(&laptop, &bob).identity_changed);
+    ann.trust(bob.address()).await.unwrap();
+    relays
+        .sync_until("the laptop has read it", &[&ann, &laptop], || {
+            has_read(&laptop, &bob.chat(), "it is me")
+        })
+        .await;
+    assert!(!contact(&laptop, &bob).identity_changed);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_invite_only_contact_who_seemed_gone_is_found_by_the_link_in_their_answer() {
+    let relays = Relays::start::<1>().await;
+    let ann = relays.user("ann").await;
+    let bob = relays
+        .user_with(0, "bob", |mut registration| {
+            registration.invite_only = true;
+            registration
+        })
+        .await;
+    let link = bob.create_link(restante::LinkOptions::default()).await.unwrap();
+    ann.add_contact(&link).await.unwrap();
+    ann.say(&bob, "hello").await;
+    bob.revoke_link(link.id()).await.unwrap();
+    relays.second_device(&bob).await;
+    ann.sync().await.unwrap();
+    assert_eq!(contact(&ann, &bob).account, restante::AccountState::Gone);
+    bob.say(&ann, "welcome").await;
+    ann.sync().await.unwrap();
+    assert!(has_read(&ann, &bob.chat(), "welcome"));
+    assert_eq!(contact(&ann, &bob).account, restante::AccountState::Active);
 }

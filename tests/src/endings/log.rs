@@ -329,8 +329,8 @@ async fn entries_that_cannot_be_numbered_are_given_without_numbers() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_reader_who_is_overtaken_numbers_nothing_twice() {
-    // It is overtaken before it has read the open page, and after.
-    for operation in ["GetItem", "TransactWriteItems"] {
+    // It is overtaken before it has the lease, and at each step after.
+    for operation in ["PutItem", "GetItem", "TransactWriteItems", "BatchWriteItem"] {
         let world = World::frozen().await;
         let (stack, gate) = (&world.stack, Gate::default());
         append(stack, 0..3).await;
@@ -348,6 +348,22 @@ async fn a_reader_who_is_overtaken_numbers_nothing_twice() {
         let given: BTreeSet<_> = tags_in(&slow.tags).chain(tags_in(&slow.unnumbered)).collect();
         assert_holds(Vec::from_iter(given), 0..3);
         assert_holds(Reader::new(stack).await.news(stack).await, 0..3);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_reader_numbers_at_a_time_and_one_that_has_died_is_not_waited_for_long() {
+    let world = World::frozen().await;
+    let (stack, mut log) = (&world.stack, Reader::new(&world.stack).await);
+    append(stack, 0..3).await;
+    assert!(stack.store().lease_numbering(stack.clock().now()).await.unwrap().is_some());
+    for (pause, numbered) in [(29, 0), (1, 3)] {
+        world.advance(std::time::Duration::from_secs(pause));
+        let answer = log.read(stack).await;
+        assert_eq!(
+            (tags_in(&answer.tags).len(), tags_in(&answer.unnumbered).len()),
+            (numbered, 3 - numbered)
+        );
     }
 }
 

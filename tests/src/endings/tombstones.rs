@@ -282,7 +282,7 @@ async fn a_manager_frees_only_the_name_of_a_deleted_account() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn after_a_managers_deletion_the_phrase_is_not_enough_and_any_token_is() {
+async fn after_a_managers_deletion_neither_the_phrase_nor_a_refreshed_token_is_enough() {
     for owner_was_first in [false, true] {
         let app = App::new().await;
         let manager = app.manager(&MANAGER).await;
@@ -297,9 +297,36 @@ async fn after_a_managers_deletion_the_phrase_is_not_enough_and_any_token_is() {
         let back = register(&app, by_token().recovery_secret(&[1; 32])).await.unwrap();
         assert_eq!(identity(&app, &back).await.list.generation, 2);
         manager.delete_account(ann.address()).await.unwrap();
+        assert_eq!(register(&app, by_token()).await.err().unwrap(), "stale_login");
+        manager.free_name(ann.address()).await.unwrap();
         let next = register(&app, by_token()).await.unwrap();
         assert_eq!(identity(&app, &next).await.list.generation, 1);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_login_makes_only_so_many_accounts_a_day() {
+    let app = App::new().await;
+    let (manager, limit) =
+        (app.manager(&MANAGER).await, restante_protocol::limits::ACCOUNTS_PER_USER_PER_DAY);
+    let address = manager.address_of("ann").unwrap();
+    let name = format!(
+        "accounts of one user#{}",
+        restante_protocol::Transcript::new("accounts").field(&address).digest()
+    );
+    let budget = restante_store::budgets::Budget {
+        name: &name,
+        limit,
+        period: restante_protocol::limits::DAY,
+    };
+    for _ in 1..limit {
+        assert!(app.stack.store().charge_shared(budget, app.stack.clock().now()).await.unwrap());
+    }
+    app.user("ann").await.delete_account().await.unwrap();
+    manager.free_name(&address).await.unwrap();
+    let again = register(&app, app.registration(&app.token("ann"))).await;
+    assert_eq!(again.err().unwrap(), "over_budget");
+    app.user("bea").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -49,7 +49,7 @@ async fn a_deleted_admin_is_shown_as_gone_and_succeeded() {
     let inbox = text(&bob, &["inbox"]).await;
     for line in [
         "The account of alice.localhost is gone",
-        "alice.localhost is no longer a member",
+        "alice.localhost has left",
         "bob.localhost has a new role",
     ] {
         assert!(inbox.contains(line), "{line}: {inbox}");

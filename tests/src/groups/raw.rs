@@ -156,7 +156,8 @@ impl<'a> RawGroup<'a> {
         prover: Option<&RawAccount>,
         secret: Option<&ConversationSecret>,
     ) -> Result<Synced, Problem> {
-        let call = SyncConversation { conversation: self.uri.id, from: 1, invited: None };
+        let call =
+            SyncConversation { conversation: self.uri.id, from: 1, invited: None, leaving: false };
         self.call(prover, secret, &call).await
     }
 

@@ -126,7 +126,19 @@ async fn a_suspension_stops_every_route_once_the_last_vouch_has_run_out() {
 
     // A refusal is not remembered, and the seat stays.
     let asked = std::slice::from_ref(&dave.identity.address);
-    assert_eq!(group.check(&scene.alice, asked).await.unwrap().revision, 3);
+    let checked = group.check(&scene.alice, asked).await.unwrap();
+    assert_eq!((checked.revision, checked.unanswered.as_slice()), (3, asked));
+    let sync = restante_protocol::api::conversation::SyncConversation {
+        conversation: group.uri.id,
+        from: 1,
+        invited: None,
+        leaving: true,
+    };
+    let synced = group.call(Some(dave), None, &sync).await.unwrap();
+    assert_eq!(
+        (synced.revisions.len(), synced.secret.is_some(), synced.pages.len()),
+        (3, false, 0)
+    );
     assert!(store.resume_account(&dave.identity.address, b.stack.clock().now()).await.unwrap());
     assert_eq!(scene.backlog().await.unwrap().messages.len(), 1);
 }

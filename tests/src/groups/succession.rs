@@ -181,3 +181,24 @@ async fn the_fanout_of_anothers_message_is_for_whoever_is_an_admin_now() {
     group.call(Some(&carol), None, &fanout).await.unwrap();
     assert_eq!(refusal(group.call(Some(&alice), None, &fanout).await), Code::Forbidden);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_role_that_a_returned_creator_set_under_the_first_release_verifies_and_no_new_one_is_taken()
+ {
+    let world = World::new().await;
+    let (group, [alice, bob, _]) = raw_pair(&world.stack, Profile::Identity).await;
+    group.change(&alice, Change::Leave).await.unwrap();
+    group.join(&bob, &alice, Rights::MEMBER).await.unwrap();
+    let (mut ledger, mut seats) = chain(&world.stack, &group.uri).await;
+    let change = Change::SetRights(bob.identity.address.clone(), Rights::READER);
+    let propose =
+        |seats| ledger.propose(seats, change.clone(), super::raw::actor(&alice), &alice.device_key);
+    assert!(matches!(propose(&seats), Err(Breach::NotAllowed(_))));
+    let mut as_admin = seats.clone();
+    as_admin.get_mut(&alice.identity.address).unwrap().rights = Rights::ADMIN;
+    let proposal = propose(&as_admin).unwrap();
+    assert_eq!(refusal(group.revise(&alice, None, proposal.clone()).await), Code::Forbidden);
+    ledger
+        .apply(&mut seats, &Revision::sign(&group.uri, proposal, None, &signing_key(&world)))
+        .unwrap();
+}

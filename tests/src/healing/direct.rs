@@ -253,10 +253,12 @@ async fn a_deleted_message_comes_back_neither_from_the_contact_nor_from_a_siblin
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_contacts_new_keys_get_none_of_the_old_messages() {
+async fn a_contacts_new_keys_get_only_the_old_messages_that_nobody_signed_for() {
     let app = App::new().await;
     let (ann, lost) = (app.user("ann").await, app.user("cy").await);
     ann.befriend(&lost).await;
+    ann.say(&lost, "signed for").await;
+    app.settle(&[&lost, &ann]).await;
     let unsigned = ann.say(&lost, "for the old keys").await.id;
     let cy = app.reset("cy").await;
     cy.say(&ann, "new phone").await;
@@ -270,8 +272,8 @@ async fn a_contacts_new_keys_get_none_of_the_old_messages() {
     app.settle(&[&cy, &ann]).await;
     let cy = restore(cy);
     converse(&app, &[&cy, &ann]).await;
-    assert_eq!(rows(&cy, &ann.chat()), ["new phone", "for the new keys"]);
-    assert_eq!(ann.state(unsigned), State::DeliveredRecipientRelay);
+    assert_eq!(rows(&cy, &ann.chat()), ["new phone", "for the old keys", "for the new keys"]);
+    assert_eq!(ann.state(unsigned), State::DeliveredClient);
 }
 
 /// Alice and Bob, with nothing on its way and no events left.

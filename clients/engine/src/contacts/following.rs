@@ -85,7 +85,12 @@ pub fn take_changes(
     log.head = Some(head);
     log.remember(&tags);
     tx.put(&log)?;
-    BTreeSet::from_iter(tags).into_iter().try_for_each(|tag| mark_tagged(tx, relay, tag))?;
+    // No signature will cover an unnumbered tag, so a relay could use one to ask who the user's contacts are.
+    for (tags, at_once) in [(&answer.unnumbered, false), (&answer.tags, true)] {
+        BTreeSet::from_iter(tags_in(tags))
+            .into_iter()
+            .try_for_each(|tag| mark_tagged(tx, relay, tag, at_once))?;
+    }
     Ok(if answer.more { Followed::ReadOn } else { Followed::Fully })
 }
 
@@ -102,13 +107,15 @@ fn append_all(mut head: LogHead, answer: &Changes) -> (LogHead, Vec<(LogHead, Si
     }
 }
 
-fn mark_tagged(tx: &Tx<'_>, relay: &Domain, tag: Tag) -> Result<()> {
+fn mark_tagged(tx: &Tx<'_>, relay: &Domain, tag: Tag, at_once: bool) -> Result<()> {
     for mut contact in
         tx.within::<Contact>(tag)?.into_iter().filter(|it| it.address.domain() == *relay)
     {
-        contact.doubt();
+        contact.checked = Time::default();
         // The account's own list comes with every drain.
-        contact.recheck &= contact.address != load_me(tx)?.address;
+        if at_once && contact.address != load_me(tx)?.address {
+            contact.doubt();
+        }
         tx.put(&contact)?;
     }
     doubt_tagged_members(tx, relay, tag)

@@ -69,7 +69,7 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
         return Ok(());
     }
     let mut contact = load_contact(tx, &basics.address)?;
-    if contact.from_group && basics.pin.is_some() {
+    if contact.from_group && contact.changed.is_none() && basics.pin.is_some() {
         (contact.pin, contact.from_group, contact.seen_in_group) = (None, false, None);
     }
     let wins = (basics.decisions, basics.standing) > (contact.decisions, contact.standing);

@@ -71,12 +71,14 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
         forget_device(tx, &contact.address, device)?;
     }
     close_mailboxes_for(tx, contact)?;
-    let former_pins = contact.pins_before(identity.recovery_key);
+    let key = identity.recovery_key;
+    let former_pins = contact.pins_before(key);
     *contact = Contact {
         pin: Some(identity.recovery_key),
         identity: Some(identity),
         standing: contact.standing,
         unblocked: contact.unblocked,
+        shown: contact.shown.and(Some(key)),
         decisions: contact.decisions,
         engaged: contact.engaged,
         broken: contact.broken,

@@ -22,7 +22,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     events::emit,
     history::load_chat,
-    identity::{note_seated, own_identity},
+    identity::{note_old_seat, note_seated, own_identity},
     model::{Chat, Event, GroupStanding},
     tx::{Record, Tx},
 };
@@ -181,7 +181,7 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
     }
     // Of a chain that is new here, only the present counts.
     for (member, seat) in chain.seats.iter().filter(|(_, seat)| known == 0 && seat.left.is_none()) {
-        note_seated(tx, member, seat.pin)?;
+        note_old_seat(tx, member, seat.pin)?;
     }
     let departed: Vec<_> = departed.iter().filter_map(|it| chain.seats.get_key_value(it)).collect();
     note_departures(tx, uri, &departed)?;

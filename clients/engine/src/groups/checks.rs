@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use restante_protocol::{
-    Address, ConversationUri, Domain, PublicKey,
+    Address, ConversationUri, Domain, PublicKey, Time,
     api::conversation::{CheckMembers, Checked},
     changes::{self, Tag},
     limits,
@@ -29,6 +29,11 @@ pub(crate) struct DoubtedMembers {
     members: BTreeSet<Address>,
     /// It does not wait for the next message.
     is_urgent: bool,
+    /// Those whose relay did not answer. They are asked about again, and no message waits for that.
+    unanswered: BTreeSet<Address>,
+    retry_at: Time,
+    /// The checks in a row that have left someone unanswered.
+    failures: u32,
     /// Counts the reasons to ask, so that one which comes up during a request is not forgotten.
     reasons: u64,
 }
@@ -58,8 +63,15 @@ pub fn doubt_members(
     members: Vec<Address>,
     is_urgent: bool,
 ) -> Result<()> {
-    let new =
-        || DoubtedMembers { uri: uri.clone(), members: BTreeSet::new(), is_urgent, reasons: 0 };
+    let new = || DoubtedMembers {
+        uri: uri.clone(),
+        members: BTreeSet::new(),
+        is_urgent,
+        unanswered: BTreeSet::new(),
+        retry_at: Time::default(),
+        failures: 0,
+        reasons: 0,
+    };
     let mut doubted = tx.get(uri.to_string())?.unwrap_or_else(new);
     doubted.members.extend(members);
     tx.put(&DoubtedMembers {
@@ -100,21 +112,31 @@ pub(crate) fn reshare_sender_keys(tx: &Tx<'_>, key: &PublicKey) -> Result<()> {
         .try_for_each(|seated| reshare_sender_key(tx, &seated.uri))
 }
 
-pub(crate) fn member_check_due(tx: &Tx<'_>, uri: &ConversationUri) -> Result<bool> {
-    Ok(tx.get::<DoubtedMembers>(uri.to_string())?.is_some_and(|it| it.is_urgent)
-        && is_member(tx, uri)?)
+pub(crate) fn member_check_due(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<Time>> {
+    let Some(doubted) = tx.get::<DoubtedMembers>(uri.to_string())? else { return Ok(None) };
+    let retry = Some(doubted.retry_at).filter(|_| !doubted.unanswered.is_empty());
+    let due = doubted.is_urgent.then(Time::default).or(retry);
+    Ok(if is_member(tx, uri)? { due } else { None })
 }
 
-pub fn next_member_check(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<MemberCheck>> {
-    let Some(DoubtedMembers { members, reasons, .. }) = tx.get(uri.to_string())? else {
-        return Ok(None);
-    };
-    let members = members.into_iter().take(limits::PAGE_MEMBERS).collect();
-    Ok(is_member(tx, uri)?
-        .then_some(MemberCheck { call: CheckMembers { conversation: uri.id, members }, reasons }))
+/// A check that a message waits for is not `with_retries`.
+pub fn next_member_check(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    with_retries: bool,
+) -> Result<Option<MemberCheck>> {
+    let Some(doubted) = tx.get::<DoubtedMembers>(uri.to_string())? else { return Ok(None) };
+    let retries = doubted.unanswered.iter().filter(|_| with_retries && doubted.retry_at <= tx.now);
+    let members =
+        Vec::from_iter(doubted.members.iter().chain(retries).take(limits::PAGE_MEMBERS).cloned());
+    let is_wanted = (doubted.is_urgent || !members.is_empty()) && is_member(tx, uri)?;
+    Ok(is_wanted.then_some(MemberCheck {
+        call: CheckMembers { conversation: uri.id, members },
+        reasons: doubted.reasons,
+    }))
 }
 
-/// `answer` is absent if the authority has refused for good.
+/// `answer` is absent if the authority has refused.
 pub fn note_members_checked(
     tx: &Tx<'_>,
     uri: &ConversationUri,
@@ -122,18 +144,33 @@ pub fn note_members_checked(
     answer: Option<Checked>,
 ) -> Result<()> {
     let group = load_group(tx, uri)?;
-    if answer.is_none_or(|now| (now.revision, now.devices) != (group.ledger.number, group.devices))
+    if answer
+        .as_ref()
+        .is_none_or(|now| (now.revision, now.devices) != (group.ledger.number, group.devices))
     {
         amend_group(tx, uri, Group::refresh)?;
     }
     let Some(mut doubted) = tx.take::<DoubtedMembers>(uri.to_string())? else { return Ok(()) };
+    let asked = &check.call.members;
     if doubted.reasons == check.reasons {
-        doubted.members.retain(|member| !check.call.members.contains(member));
-        if doubted.members.is_empty() {
-            return Ok(());
-        }
+        doubted.members.retain(|member| !asked.contains(member));
+        doubted.is_urgent &= !doubted.members.is_empty();
     }
-    tx.put(&doubted)
+    doubted.unanswered.retain(|member| !asked.contains(member));
+    let unanswered = Vec::from_iter(
+        asked
+            .iter()
+            .filter(|member| answer.as_ref().is_none_or(|it| it.unanswered.contains(member)))
+            .cloned(),
+    );
+    if !unanswered.is_empty() {
+        doubted.unanswered.extend(unanswered);
+        doubted.retry_at =
+            tx.now + (limits::MINUTE * (1 << doubted.failures.min(11))).min(limits::DAY);
+        doubted.failures += 1;
+    }
+    let is_done = !doubted.is_urgent && doubted.members.is_empty() && doubted.unanswered.is_empty();
+    if is_done { Ok(()) } else { tx.put(&doubted) }
 }
 
 fn is_member(tx: &Tx<'_>, uri: &ConversationUri) -> Result<bool> {

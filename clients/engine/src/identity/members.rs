@@ -55,13 +55,22 @@ pub(crate) fn note_seated(tx: &Tx<'_>, address: &Address, key: PublicKey) -> Res
     if person.pin.is_some_and(|pin| pin != key) && person.standing != Standing::Blocked {
         report_identity_change(tx, &person, key)?;
     }
-    if person.pin.is_none() || (person.from_group && person.shown.is_none()) {
+    if person.pin.is_none() || person.follows_groups() {
         person.former_pins = person.pins_before(key);
         (person.pin, person.from_group, person.seen_in_group) = (Some(key), true, None);
     } else {
         person.doubt();
     }
     save_person(tx, person)
+}
+
+/// As [`note_seated`], for a seat that is not new. One that a contact has left behind in a reset is no news.
+pub(crate) fn note_old_seat(tx: &Tx<'_>, address: &Address, key: PublicKey) -> Result<()> {
+    if load_contact(tx, address)?.has_replaced(key) {
+        Ok(())
+    } else {
+        note_seated(tx, address, key)
+    }
 }
 
 /// Takes a member's device list, as a group's authority has it.
@@ -81,20 +90,25 @@ pub(crate) fn note_member_list(tx: &Tx<'_>, identity: &VerifiedIdentity) -> Resu
     save_person(tx, person)
 }
 
-/// Whether `address` has written in a group under a key that the user has yet to trust.
+/// Whether `address` has written in a group under a key that the user has yet to trust, or that has been replaced.
 pub(crate) fn is_in_doubt(tx: &Tx<'_>, address: &Address, key: PublicKey) -> Result<bool> {
     let person = load_contact(tx, address)?;
     let is_trusted = if person.former_pins.contains(&key) {
         person.newest_key() != Some(key)
     } else {
         person.pin.is_none_or(|pin| pin == key)
-            || (person.from_group && person.shown.is_none())
+            || person.follows_groups()
             || tx.config.on_identity_change == IdentityChange::Notify
     };
-    Ok(!is_trusted && *address != load_me(tx)?.address)
+    Ok((!is_trusted || person.has_replaced(key)) && *address != load_me(tx)?.address)
 }
 
 impl Contact {
+    /// Whether a group's word may replace their key: nothing but groups has spoken of it, and the user has not compared it.
+    fn follows_groups(&self) -> bool {
+        self.from_group && self.shown.is_none() && self.changed.is_none()
+    }
+
     /// The newest device list under the pinned key, from wherever it came.
     pub(crate) fn newest_devices(&self) -> Option<(ListVersion, Vec<DeviceId>)> {
         let direct =
@@ -112,5 +126,39 @@ impl Contact {
     pub(crate) fn pins_before(&self, key: PublicKey) -> Vec<PublicKey> {
         let known = self.pin.into_iter().chain(self.former_pins.iter().copied());
         known.filter(|pin| *pin != key).take(FORMER_PINS).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use restante_protocol::Bytes;
+
+    use super::*;
+    use crate::{
+        contacts::{adopt_identity, trust_contact},
+        fixture::Fixture,
+        identity::own_identity,
+    };
+
+    #[test]
+    fn a_groups_key_that_the_persons_own_relay_contradicts_stays_in_doubt() {
+        let (alice, carol) = (Fixture::new("alice"), Fixture::new("carol").with(own_identity));
+        let (address, invented) = (&carol.address, Bytes([7; 32]));
+        let doubts = || {
+            [invented, carol.recovery_key].map(|key| alice.with(|tx| is_in_doubt(tx, address, key)))
+        };
+        alice.with(|tx| {
+            note_seated(tx, address, invented)?;
+            let mut person = load_contact(tx, address)?;
+            adopt_identity(
+                tx,
+                &mut person,
+                VerifiedIdentity::check(carol.clone(), address).unwrap(),
+            )?;
+            tx.put(&person)
+        });
+        assert_eq!(doubts(), [true, true]);
+        alice.with(|tx| trust_contact(tx, address, None));
+        assert_eq!(doubts(), [true, false]);
     }
 }

@@ -27,7 +27,7 @@ use crate::{
 };
 
 pub(crate) use change_log::load_change_log;
-pub(crate) use members::{is_in_doubt, note_member_list, note_seated};
+pub(crate) use members::{is_in_doubt, note_member_list, note_old_seat, note_seated};
 pub(crate) use peer::{Awaited, Peer, load_peer, load_peers, peer_key};
 pub(crate) use requests::{admit_stranger, end_request, is_request, note_crowd};
 pub(crate) use verified::VerifiedIdentity;

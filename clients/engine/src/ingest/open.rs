@@ -24,6 +24,7 @@ use crate::{
         Contact, Peer, VerifiedIdentity, admit_stranger, load_contact, load_peer, load_peers,
         own_identity,
     },
+    jobs::Job,
     link::owe_work,
     link_state::Header,
     model::{AccountState, Route, Standing},
@@ -180,6 +181,18 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival, is_new: bool) -> Result<Opened>
         contact.is_reachable() || (contact.changed.is_none() && arrival.route == Route::Identified);
     let listed = contact.identity.as_ref().and_then(|identity| identity.device(device));
     let Some(certificate) = listed.filter(|_| is_welcome) else {
+        // An invite-only account seems gone to someone whose link has died, and its mail brings a new one.
+        if let Some((certificate, link)) = listed.zip(envelope.link().cloned())
+            && contact.changed.is_none()
+            && contact.link.as_ref() != Some(&link)
+        {
+            let (address, mut pairs) = (address.clone(), load_peer(tx, address, device)?.pairs);
+            if envelope.verify::<Numbered>(certificate, to, &mut pairs, tx.now).is_ok() {
+                tx.put(&Contact { link: Some(link), ..contact })?;
+                tx.hurry(Job::LookUp(address.clone()))?;
+            }
+            return Ok(Err(Outcome::Held(address, Hold::Lookup("unknown_device"))));
+        }
         let reason = if is_former { "former_identity" } else { reason_to_refuse(&contact) };
         return Ok(Err(Outcome::Held(address.clone(), Hold::Lookup(reason))));
     };

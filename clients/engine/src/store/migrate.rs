@@ -20,7 +20,7 @@ use crate::{
     error::Result,
     groups::{DRAFTS, KeyTransfer, SeatRecord, group_uris, guess_position},
     history::{OwedReceipt, index_message, load_message, query_messages, save_message},
-    identity::{Awaited, Contact, Peer, load_peer, note_crowd, note_seated, peer_key},
+    identity::{Awaited, Contact, Peer, load_peer, note_crowd, note_old_seat, peer_key},
     ingest::{Arrival, Input, Waiting},
     link::owe_work,
     link_state::Link,
@@ -205,7 +205,7 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
 /// Format 1 kept the keys of fellow members only in each group.
 fn derive_members(tx: &Tx<'_>) -> Result<()> {
     let mut seats = tx.all::<SeatRecord>()?.into_iter().filter(|it| it.seat.left.is_none());
-    seats.try_for_each(|it| note_seated(tx, &it.member, it.seat.pin))
+    seats.try_for_each(|it| note_old_seat(tx, &it.member, it.seat.pin))
 }
 
 /// Group mail is tried again at the next sync, which finds out what each waits for.

@@ -40,7 +40,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         Job::PostToGroup(uri) => group_post_due(tx, uri)?,
         Job::Upload { message, .. } => now(upload_job(tx, *message)?.as_ref() == Some(job)),
         Job::LookUp(address) => now(lookup_due(tx, address)?),
-        Job::CheckMembers(uri) => now(member_check_due(tx, uri)?),
+        Job::CheckMembers(uri) => member_check_due(tx, uri)?,
         Job::SyncGroup(uri) => {
             let group = tx.get::<Group>(uri.to_string())?;
             now(group.is_some_and(|group| group.stale && group.standing() != GroupStanding::Halted))

@@ -25,7 +25,7 @@ use crate::{
     net::{Relay, RequestAuth},
 };
 
-/// A connection's drains ask for the log this often, which is before a send would have to.
+/// A connection that polls asks for the log this often, which is before a send would have to.
 const WITH_A_DRAIN: Duration = Duration::from_mins(4);
 /// More answers than the longest log takes, so that a relay which never comes to an end fails the job.
 const ANSWERS: usize = 100;

@@ -54,12 +54,18 @@ impl Authority<'_> {
         uri: &ConversationUri,
         from: u64,
         invited: Option<Box<(Invitation, Identity)>>,
+        leaving: bool,
     ) -> Result<Synced> {
         let mut revisions = Vec::new();
         loop {
             let from = from.max(1) + revisions.len() as u64;
             let mut synced = self
-                .call(&SyncConversation { conversation: uri.id, from, invited: invited.clone() })
+                .call(&SyncConversation {
+                    conversation: uri.id,
+                    from,
+                    invited: invited.clone(),
+                    leaving,
+                })
                 .await?;
             let finished = !synced.more || synced.revisions.is_empty();
             revisions.append(&mut synced.revisions);
@@ -78,7 +84,7 @@ impl Authority<'_> {
         let known = known.filter(|(ledger, _)| ledger.uri == *uri);
         let (mut ledger, mut chain) =
             known.unwrap_or_else(|| (Ledger::new(uri.clone()), Chain::new(uri)));
-        let synced = self.sync(uri, ledger.number, None).await?;
+        let synced = self.sync(uri, ledger.number, None, false).await?;
         chain.extend_all(&mut ledger, &synced.revisions)?;
         Ok((ledger, chain, synced))
     }
@@ -150,13 +156,14 @@ impl Core {
         // From the last known revision, so that a different one under its number is noticed.
         let from = self.store.read(|tx| groups::known_revision(tx, &group))?;
         let authority = self.authority(uri, None).await?;
-        let mut answer = authority.sync(uri, from, None).await;
+        let leaving = group.standing() == GroupStanding::Leaving;
+        let mut answer = authority.sync(uri, from, None, leaving).await;
         // Another relay knows this device only once it has been told.
         if answer.as_ref().is_err_and(|error| error.is(Code::NotAMember))
             && group.invitation.is_none()
         {
             match self.announce_keys(uri).await {
-                Ok(()) => answer = authority.sync(uri, from, None).await,
+                Ok(()) => answer = authority.sync(uri, from, None, leaving).await,
                 Err(error) if !error.is_final() => return Err(error),
                 Err(_) => {}
             }
@@ -166,7 +173,8 @@ impl Core {
             .map_or_else(|error| error.is(Code::NotAMember), |synced| synced.secret.is_none());
         if let Some(invitation) = group.accepted_invitation().filter(|_| is_outside) {
             let identity = self.store.read(identity::own_identity)?;
-            answer = authority.sync(uri, from, Some(Box::new((*invitation, identity)))).await;
+            answer =
+                authority.sync(uri, from, Some(Box::new((*invitation, identity))), false).await;
         }
         let synced = match answer {
             Err(error) if error.is(Code::NotAMember) || error.is(Code::NotFound) => None,

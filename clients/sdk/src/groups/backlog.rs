@@ -48,8 +48,12 @@ impl Core {
     }
 
     async fn find_seat(&self, admitted: &Admitted) -> Result<()> {
-        let call =
-            SyncConversation { conversation: admitted.uri.id, from: u64::MAX, invited: None };
+        let call = SyncConversation {
+            conversation: admitted.uri.id,
+            from: u64::MAX,
+            invited: None,
+            leaving: false,
+        };
         match self.call_as_member(&admitted.uri, &call).await {
             Ok(synced) if synced.secret.is_some() => {
                 self.store.write(|tx| groups::note_found(tx, admitted))

@@ -11,11 +11,17 @@ impl Core {
         for domain in [&self.home.domain, &uri.authority] {
             self.net.retrying(|| self.follow_changes(domain)).await?;
         }
-        self.check_members(uri).await
+        self.check_members(uri, false).await
     }
 
-    pub(crate) async fn check_members(&self, uri: &ConversationUri) -> Result<()> {
-        while let Some(check) = self.store.read(|tx| groups::next_member_check(tx, uri))? {
+    pub(crate) async fn check_members(
+        &self,
+        uri: &ConversationUri,
+        with_retries: bool,
+    ) -> Result<()> {
+        while let Some(check) =
+            self.store.read(|tx| groups::next_member_check(tx, uri, with_retries))?
+        {
             let answer = match self.call_as_member(uri, &check.call).await {
                 Err(error) if !error.is_final() => return Err(error),
                 answer => answer.ok(),

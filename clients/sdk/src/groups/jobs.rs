@@ -30,11 +30,15 @@ impl Core {
         if self.load_group(uri)?.accepted_invitation().is_some() {
             self.join(uri).await?;
         }
-        if self.load_group(uri)?.standing() == GroupStanding::Leaving {
-            self.leave(uri).await?;
-        }
         self.run_job(&Job::SyncGroup(uri.clone())).await?;
-        let group = self.load_group(uri)?;
+        let mut group = self.load_group(uri)?;
+        if group.standing() == GroupStanding::Leaving {
+            group = self
+                .revise(uri, |now| {
+                    (now.standing() == GroupStanding::Leaving).then_some(Change::Leave)
+                })
+                .await?;
+        }
         let mut setback = None;
         if group.standing() == GroupStanding::Member {
             if self.store.read(|tx| groups::must_announce(tx, &group))? {
@@ -57,22 +61,6 @@ impl Core {
             }
             joined => joined.map(drop),
         }
-    }
-
-    async fn leave(&self, uri: &ConversationUri) -> Result<()> {
-        let wanted =
-            |now: &Group| (now.standing() == GroupStanding::Leaving).then_some(Change::Leave);
-        let Err(error) = self.revise(uri, wanted).await else { return Ok(()) };
-        if !(error.is(Code::Unavailable) || error.is(Code::NotLocal)) {
-            return Err(error);
-        }
-        // An authority that cannot ask this account's relay about the device shows it nothing, and still lets it leave.
-        let call = self.store.read(|tx| {
-            groups::next_revision(tx, &groups::load_group(tx, uri)?, Change::Leave, None)
-        });
-        let Ok(call) = call else { return Err(error) };
-        self.authority(uri, None).await?.call_once(&call).await.map_err(|_| error)?;
-        self.store.write(|tx| groups::adopt_synced(tx, uri, None)).map(drop)
     }
 
     async fn rekey(&self, uri: &ConversationUri) -> JobResult {

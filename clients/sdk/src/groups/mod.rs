@@ -46,8 +46,8 @@ impl Client {
     /// is learned when a message names it, or within a day.
     pub async fn refresh_group(&self, uri: &ConversationUri) -> Result<GroupInfo> {
         if self.group(uri)?.standing == GroupStanding::Member {
-            self.0.store.write_unsynced(|tx| groups::doubt_members(tx, uri, Vec::new(), false))?;
-            self.0.check_members(uri).await?;
+            self.0.store.write_unsynced(|tx| groups::doubt_members(tx, uri, Vec::new(), true))?;
+            self.0.check_members(uri, false).await?;
             self.0.sync_group(uri).await?;
             self.0.store.write_unsynced(|tx| groups::check_group(tx, uri))?;
             self.0.run_job(&Job::FetchBacklog(uri.clone())).await?;

@@ -122,7 +122,7 @@ impl Core {
             Job::PrepareRoutes(address) => self.prepare_routes(address).boxed(),
             Job::Upload { message, .. } => self.upload(*message).boxed(),
             Job::LookUp(address) => self.look_up_doubted(address).boxed(),
-            Job::CheckMembers(uri) => self.check_members(uri).boxed(),
+            Job::CheckMembers(uri) => self.check_members(uri, true).boxed(),
             Job::SyncGroup(uri) => self.sync_group(uri).map(|group| group.map(drop)).boxed(),
             Job::FetchText { message, from } => self.fetch_text(*message, from).boxed(),
             Job::RetryDeferred => async { self.store.write(ingest::retry_due) }.boxed(),

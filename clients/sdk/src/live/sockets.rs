@@ -70,7 +70,10 @@ impl Core {
             }
             if heartbeat_at <= self.platform.elapsed() {
                 heartbeats += 1;
-                must_drain |= heartbeats % SWEEP_HEARTBEATS == 0;
+                if heartbeats % SWEEP_HEARTBEATS == 0 {
+                    self.logs_read.forget();
+                    must_drain = true;
+                }
                 if shows_presence()? != presence {
                     return Err(Error::unavailable(
                         ErrorCode::Unreachable,

@@ -102,6 +102,9 @@ pub struct SyncConversation {
     /// In place of a seat, for someone who is about to join.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub invited: Option<Box<(Invitation, Identity)>>,
+    /// Asks for the revisions alone, which a member gets even while their own relay cannot vouch for them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub leaving: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -239,6 +242,9 @@ pub struct CheckMembers {
 pub struct Checked {
     pub revision: u64,
     pub devices: u64,
+    /// Those members whose relay did not answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<Address>,
 }
 
 /// Passes between two members, about a message that was for both.

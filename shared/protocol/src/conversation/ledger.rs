@@ -66,6 +66,9 @@ pub struct Ledger {
     roster: Digest,
     pub authority_key: PublicKey,
     pub manager: Option<PublicKey>,
+    /// In the first release the creator set roles whatever their own, so its chains verify only with this.
+    /// No such revision is made any more.
+    creator: Option<(Address, PublicKey)>,
 }
 
 impl Seat {
@@ -137,6 +140,7 @@ impl Ledger {
             roster: zero,
             authority_key: zero,
             manager: None,
+            creator: None,
         }
     }
 
@@ -158,6 +162,7 @@ impl Ledger {
             actor,
             signature: Bytes([0; 64]),
         };
+        self.check_new(seats, &proposal)?;
         let (next, _) = self.outcome(seats, &proposal)?;
         (proposal.epoch, proposal.roster) = (next.epoch, next.roster);
         proposal.signature = proposal.transcript(&self.uri).sign(key);
@@ -185,6 +190,20 @@ impl Ledger {
         let authority_key = revision.next_key.unwrap_or(next.authority_key);
         *self = Self { number: proposal.number, digest: checkpoint.digest, authority_key, ..next };
         Ok(checkpoint)
+    }
+
+    /// What a revision that is made now must meet, beyond [`Self::apply`].
+    pub fn check_new(&self, seats: &Seats, proposal: &Proposal) -> Result<(), Breach> {
+        let may_set_roles = match &proposal.actor {
+            Actor::Member(member) => current(seats, &member.address)
+                .is_some_and(|seat| seat.pin == member.pin && seat.rights.is_admin()),
+            Actor::Manager(key) => self.manager == Some(*key),
+            Actor::Authority => false,
+        };
+        require(
+            may_set_roles || !matches!(proposal.change, Change::SetRights(..)),
+            "only an admin sets roles",
+        )
     }
 
     /// Checks that an invitation could be accepted now.
@@ -275,6 +294,7 @@ impl Ledger {
 
                 next.manager =
                     if let Actor::Manager(key) = proposal.actor { Some(key) } else { None };
+                next.creator = member.map(|member| (member.address.clone(), member.pin));
                 member.and_then(|member| seated(member.pin, Rights::ADMIN))
             }
             Change::Join(invitation) => {
@@ -306,8 +326,11 @@ impl Ledger {
                 ..own_seat.cloned().ok_or(Breach::NotAllowed("only a member can leave"))?
             }),
             Change::SetRights(_, rights) => {
-                let by_admin = own_seat.is_some_and(|seat| seat.rights.is_admin());
-                require(is_manager || by_admin, "only an admin sets roles")?;
+                let by_creator = own_seat.is_some()
+                    && member.map(|member| (member.address.clone(), member.pin)) == self.creator;
+                if !by_creator {
+                    self.check_new(seats, proposal)?;
+                }
                 require(
                     self.policy.profile == Profile::Identity,
                     "roles need the identity profile",
@@ -332,6 +355,16 @@ impl Ledger {
             }
         };
 
+        // The first release let nobody else change the creator's seat, so the chain is later than that.
+        let is_decision = matches!(
+            proposal.change,
+            Change::Remove(_) | Change::SetRights(..) | Change::Vacate(_)
+        );
+        next.creator.take_if(|(creator, pin)| {
+            is_decision
+                && proposal.subject() == Some(creator)
+                && before.is_some_and(|seat| seat.pin == *pin)
+        });
         let staying = after.as_ref().filter(|seat| seat.left.is_none());
         let tightened = before.is_some_and(|before| {
             staying

@@ -280,8 +280,9 @@ fn conversations(
         let keys = Some(keys.clone());
         route(conversation::Revise { conversation: id, proposal, keys, titles: Vec::new() })
     };
-    let sync =
-        |invited| route(conversation::SyncConversation { conversation: id, from: 1, invited });
+    let sync = |invited| {
+        route(conversation::SyncConversation { conversation: id, from: 1, invited, leaving: false })
+    };
     vec![
         revise(ledger.number, Change::Join(Box::new(invitation.clone()))),
         revise(ledger.number + 1, Change::Join(Box::new(invitation.clone()))),
