@@ -51,9 +51,8 @@ async fn every_route_refuses_malformed_bodies_in_our_shape_and_loses_nothing() {
             let answer = request(stack, &route, Some(authorization), body.clone()).await;
             assert_eq!(refusal(&route, answer).error, Code::BadRequest, "{route}");
         }
-        // Some routes take no arguments, so these come unsigned.
-        let is_open = route == "POST /changes";
-        for body in ["", "{}", "[]"].into_iter().take(if is_open { 1 } else { 3 }) {
+        // Some routes take no arguments, so these come unsigned. One takes no signature either.
+        for body in ["", "{}", "[]"].into_iter().filter(|_| route != "POST /changes") {
             refusal(&route, request(stack, &route, None, body.into()).await);
         }
         let huge = request(stack, &route, None, vec![b' '; limits::REQUEST_BYTES + 1]).await;

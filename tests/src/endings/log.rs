@@ -10,7 +10,7 @@ use futures_util::future::{join, join_all};
 use restante::Client;
 use restante_dev::{Fault, Gate, Service, Stack};
 use restante_protocol::{
-    Address, Bytes, Code, PublicKey,
+    Address, Bytes, Clock, Code, PublicKey,
     api::{
         account::SetDevices,
         changes::{Changes, ReadChanges},
@@ -150,6 +150,7 @@ async fn every_kind_of_change_is_logged_in_the_transaction_that_makes_it() {
         manager.delete_account(address).await.unwrap();
     }
     assert_eq!(log.news(stack).await, [second], "a manager's deletion");
+    app.advance(std::time::Duration::from_secs(2));
     Box::pin(app.register(app.phone("next"), app.registration(&app.token("ann")))).await;
     assert_eq!(log.news(stack).await, [second], "new keys over a tombstone");
 

@@ -9,7 +9,9 @@ use restante_protocol::{
     api::{
         Call,
         account::{AddedDevice, DeleteAccount, SetDevices},
-        conversation::{AnnounceKeys, Backlog, FetchBacklog, FetchMembers, Revise},
+        conversation::{
+            AnnounceKeys, Backlog, FetchBacklog, FetchMembers, Revise, SyncConversation,
+        },
         federation::{MemberChanged, Provide, Vouch},
     },
     conversation::Change,
@@ -126,19 +128,7 @@ async fn a_suspension_stops_every_route_once_the_last_vouch_has_run_out() {
 
     // A refusal is not remembered, and the seat stays.
     let asked = std::slice::from_ref(&dave.identity.address);
-    let checked = group.check(&scene.alice, asked).await.unwrap();
-    assert_eq!((checked.revision, checked.unanswered.as_slice()), (3, asked));
-    let sync = restante_protocol::api::conversation::SyncConversation {
-        conversation: group.uri.id,
-        from: 1,
-        invited: None,
-        leaving: true,
-    };
-    let synced = group.call(Some(dave), None, &sync).await.unwrap();
-    assert_eq!(
-        (synced.revisions.len(), synced.secret.is_some(), synced.pages.len()),
-        (3, false, 0)
-    );
+    assert_eq!(group.check(&scene.alice, asked).await.unwrap().revision, 3);
     assert!(store.resume_account(&dave.identity.address, b.stack.clock().now()).await.unwrap());
     assert_eq!(scene.backlog().await.unwrap().messages.len(), 1);
 }
@@ -184,8 +174,16 @@ async fn a_relay_that_does_not_answer_costs_its_member_no_seat_and_lets_them_lea
     assert_eq!(refusal(scene.backlog().await), Code::Unavailable);
     assert_eq!(refusal(group.change(dave, Change::Rekey).await), Code::Unavailable);
     let asked = std::slice::from_ref(&dave.identity.address);
-    assert_eq!(group.check(&scene.alice, asked).await.unwrap().revision, 3);
+    let checked = group.check(&scene.alice, asked).await.unwrap();
+    assert_eq!((checked.revision, checked.unanswered.as_slice()), (3, asked));
 
+    let sync =
+        SyncConversation { conversation: group.uri.id, from: 1, invited: None, leaving: true };
+    let synced = group.call(Some(dave), None, &sync).await.unwrap();
+    assert_eq!(
+        (synced.revisions.len(), synced.secret.is_some(), synced.pages.len()),
+        (3, false, 0)
+    );
     group.change(dave, Change::Leave).await.unwrap();
     assert_eq!(head(&a.stack, &group.uri).await.ledger.members, 2);
 }

@@ -62,6 +62,20 @@ async fn a_page_that_cannot_be_signed_takes_only_so_many_entries() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_silent_contacts_prekeys_are_looked_up_again_after_34_days() {
+    let world = World::frozen().await;
+    let (alice, bob) = world.pair().await;
+    world.settle(&[&alice, &bob]).await;
+    alice.say(&bob, "now").await;
+    for (pause, lookups) in [(limits::days(34) - limits::HOUR, 0), (limits::HOUR, 1)] {
+        world.advance(pause);
+        world.stack.clear_trace();
+        alice.say(&bob, "later").await;
+        assert_eq!(requests::<restante_protocol::api::lookup::Lookup>(&world.stack).len(), lookups);
+    }
+}
+
 async fn append(stack: &Stack, count: u64) {
     let store = stack.store();
     for _ in 0..count {

@@ -49,9 +49,14 @@ pub(crate) fn save_message(tx: &Tx<'_>, message: &mut StoredMessage) -> Result<(
                    id, chat, author, sent_at, stored_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         message.row = tx.insert(sql, &*[changing, fixed].concat())?;
     } else {
-        let sql = "UPDATE messages SET type = ?, position = ?, state = ?, unread = ?, incomplete = ?, expires = ?, \
-                   value = ? WHERE key = ?";
-        tx.execute(sql, changing)?;
+        // Most changes are ticks, which then write no other index.
+        let ticks_only = "UPDATE messages SET state = ?3, value = ?7 WHERE key = ?8 \
+                          AND (type, position, unread, incomplete, expires) IS (?1, ?2, ?4, ?5, ?6)";
+        let whole = "UPDATE messages SET type = ?, position = ?, state = ?, unread = ?, incomplete = ?, expires = ?, \
+                     value = ? WHERE key = ?";
+        if tx.execute(ticks_only, changing)? == 0 {
+            tx.execute(whole, changing)?;
+        }
     }
     tx.log_change(message.row)?;
     if indexed || message.incomplete { Ok(()) } else { index_message(tx, message) }

@@ -83,6 +83,7 @@ pub(crate) fn open_arrival(
         Ok(opened) => *opened,
         Err(fate) => return Ok(fate),
     };
+    let stored = cbor::encode(&contact);
     // Olm keeps few skipped keys, so taking packets far out of order would lose the early ones.
     let fate = if patient && peer.link.is_ahead(header_of(&content)) {
         tx.put(&peer)?;
@@ -91,7 +92,9 @@ pub(crate) fn open_arrival(
         decrypt_packet(tx, &mut contact, peer, &content, arrival.route)?;
         Outcome::Done
     };
-    tx.put(&contact)?;
+    if cbor::encode(&contact) != stored {
+        tx.put(&contact)?;
+    }
     Ok(fate)
 }
 
@@ -187,7 +190,7 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival, is_new: bool) -> Result<Opened>
             && contact.link.as_ref() != Some(&link)
         {
             let (address, mut pairs) = (address.clone(), load_peer(tx, address, device)?.pairs);
-            if envelope.verify::<Numbered>(certificate, to, &mut pairs, tx.now).is_ok() {
+            if envelope.verify(certificate, to, &mut pairs, tx.now).is_ok() {
                 tx.put(&Contact { link: Some(link), ..contact })?;
                 tx.hurry(Job::LookUp(address.clone()))?;
             }

@@ -87,11 +87,17 @@ impl Tx<'_> {
     pub(crate) fn put<R: Record>(&self, record: &R) -> Result<()> {
         let key = self.tag(R::KIND, record.key());
         let scope = record.scope().map(|scope| self.tag("scope", scope));
-        let sql = "INSERT INTO records (kind, key, scope, expires, value) VALUES (?, ?, ?, ?, ?) \
-                   ON CONFLICT (kind, key) DO UPDATE \
-                   SET scope = excluded.scope, expires = excluded.expires, value = excluded.value";
-        let expires = record.expires().map(Time::millis);
-        self.execute(sql, (R::KIND, key, scope, expires, self.seal(&key, record)))?;
+        let row =
+            (R::KIND, key, scope, record.expires().map(Time::millis), self.seal(&key, record));
+        // SQLite writes an index's page whenever its column is set, even to the same value.
+        let value_only = "UPDATE records SET value = ?5 WHERE kind = ?1 AND key = ?2 AND scope IS ?3 AND expires IS ?4";
+        let whole = "INSERT INTO records (kind, key, scope, expires, value) VALUES (?, ?, ?, ?, ?) \
+                     ON CONFLICT (kind, key) DO UPDATE \
+                     SET scope = excluded.scope, expires = excluded.expires, value = excluded.value";
+        let row = rusqlite::params![row.0, row.1, row.2, row.3, row.4];
+        if self.execute(value_only, row)? == 0 {
+            self.execute(whole, row)?;
+        }
         self.touched.borrow_mut().extend(record.jobs());
         Ok(())
     }
