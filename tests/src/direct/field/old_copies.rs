@@ -150,19 +150,22 @@ async fn an_old_copy_from_just_after_a_block_gets_the_mail_that_followed_it() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_hello_names_a_blocked_sender_ever_more_rarely_and_never_in_lockdown() {
-    for (lockdown, expected) in [(false, 3), (true, 0)] {
-        let world = World::new().await;
+    // The first hello, after an hour, finds the token dead, and then waits before it goes by name.
+    for (lockdown, expected) in [(false, &[2, 4, 8][..]), (true, &[])] {
+        let world = World::frozen().await;
         let (alice, bob) = world.pair().await;
         alice.configure(|settings| settings.lockdown = lockdown).await.unwrap();
         world.settle(&[&alice, &bob]).await;
         let sent = alice.say(&bob, "too late").await;
         bob.block(alice.address()).await.unwrap();
-        world.stack.clear_trace();
-        for _ in 0..6 {
+        let mut named_at = Vec::new();
+        for hour in 1..=8 {
+            world.stack.clear_trace();
             world.advance(limits::HOUR);
             alice.sync().await.unwrap();
+            named_at.extend(requests::<PostIdentified>(&world.stack).iter().map(|_| hour));
         }
-        assert_eq!(requests::<PostIdentified>(&world.stack).len(), expected);
+        assert_eq!(named_at, expected);
         world.settle(&[&bob, &alice]).await;
         assert_eq!(alice.state(sent.id), State::DeliveredRecipientRelay);
     }
