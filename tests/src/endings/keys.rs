@@ -121,3 +121,26 @@ async fn an_invite_only_contact_who_seemed_gone_is_found_by_the_link_in_their_an
     assert!(has_read(&ann, &bob.chat(), "welcome"));
     assert_eq!(contact(&ann, &bob).account, restante::AccountState::Active);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mail_for_new_keys_keeps_its_place_and_lockdown_says_that_it_waits() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let ann = relays.friend_of(&lost, "ann").await;
+    ann.configure(|settings| settings.lockdown = true).await.unwrap();
+    ann.say(&lost, "unsigned").await;
+    relays.manager().await.delete_account(lost.address()).await.unwrap();
+    assert_eq!(refusal(&ann, &lost, "failed").await.as_deref(), Some("unknown_recipient"));
+    let (bob, before) = (relays.user("bob").await, ann.texts(&lost));
+    ann.trust(bob.address()).await.unwrap();
+    assert_eq!(ann.texts(&bob), before);
+    assert_eq!(ann.unreadable(), ["needs_identified_route"]);
+
+    ann.allow_identified(bob.address()).await.unwrap();
+    // The device that it was posted to is lost too, before it has synced.
+    let (found, recovered) = relays.recover(&bob).await;
+    recovered.unwrap();
+    relays
+        .sync_until("it has come", &[&ann, &found], || has_read(&found, &ann.chat(), "unsigned"))
+        .await;
+}

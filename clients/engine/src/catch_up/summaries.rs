@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use restante_protocol::{Blob, MessageId, Time, limits};
 
-use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats};
+use super::{WINDOW, copies::send_copies, first_shared_era, resent::resent_to, shared_chats};
 use crate::{
     account::{Joined, load_me},
     error::Result,
@@ -67,6 +67,10 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
         for (row, _) in rows.filter(|(_, tag)| is_lacking(*tag)).take(most) {
             traces
                 .extend(load_message(tx, row)?.and_then(|message| MessageTrace::of(tx, &message)));
+        }
+        if !is_own {
+            let resent = resent_to(tx, &with)?.into_iter();
+            traces.extend(resent.filter(|it| it.sent_at > since && is_lacking(message_tag(it.id))));
         }
         traces.sort_by_key(|trace| (trace.counter, trace.id));
         for trace in traces {

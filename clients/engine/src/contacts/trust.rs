@@ -8,13 +8,13 @@ use super::{
     standing::{decide, record_decision},
 };
 use crate::{
-    catch_up::WINDOW,
+    catch_up::resend_unconfirmed,
     deferred::wake_mail_of,
     error::{Error, ErrorCode, ErrorKind, Result},
-    history::{abandon_outbox, awaiting_ticks, begin_era, load_chat, reach_position, save_message},
+    history::{abandon_outbox, begin_era},
     identity::{Contact, load_contact, own_identity},
-    link::{add_packet, forget_device},
-    model::{Chat, Standing, State},
+    link::forget_device,
+    model::Chat,
     tx::Tx,
 };
 
@@ -88,31 +88,8 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
         ..Contact::new(contact.address.clone())
     };
     begin_era(tx, &Chat::Direct(contact.address.clone()))?;
-    if contact.standing != Standing::Blocked {
-        resend_unconfirmed(tx, &contact.address)?;
-    }
+    resend_unconfirmed(tx, contact)?;
     wake_mail_of(tx, &contact.address)
-}
-
-/// What no device of the old keys has signed for goes to the new ones, as the start of the new era.
-fn resend_unconfirmed(tx: &Tx<'_>, to: &Address) -> Result<()> {
-    let chat = Chat::Direct(to.clone());
-    let (era, mut messages) = (load_chat(tx, &chat)?.era, awaiting_ticks(tx, &chat)?);
-    messages.retain(|it| {
-        it.state() == Some(State::DeliveredRecipientRelay)
-            && it.missing.is_none()
-            && it.sent_at > tx.now - WINDOW
-            && it.expires.is_none_or(|at| at > tx.now)
-    });
-    messages.sort_by_key(|message| (message.era, message.counter));
-    let mut last = 0;
-    for mut message in messages {
-        last = message.counter.max(last + 1);
-        (message.era, message.counter) = (era, last);
-        save_message(tx, &mut message)?;
-        add_packet(tx, to, &message.packet(tx))?;
-    }
-    reach_position(tx, &chat, era, last)
 }
 
 #[cfg(test)]

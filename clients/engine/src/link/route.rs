@@ -102,7 +102,11 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
     };
     let first_contact = contact.tokens.is_none() && contact.former_pins.is_empty();
     if tx.single::<Settings>()?.lockdown && !contact.consent && !first_contact {
-        if any(&Payload::wants_ack)? {
+        // A message that goes again to new keys has its tick, so nothing else would show that it waits.
+        let goes_again = |payload: &Payload| matches!(payload, Payload::Letter(letter) if letter.sent_at < peer.known_since);
+        if any(&|payload| {
+            payload.wants_ack() || (goes_again(payload) && !contact.former_pins.is_empty())
+        })? {
             report_held_back(tx, peer)?;
         }
         return Ok(false);
