@@ -360,6 +360,7 @@ paths:
         '400': {$ref: '#/components/responses/BadRequest'}
         '401': {$ref: '#/components/responses/Unauthenticated'}
         '403': {$ref: '#/components/responses/Forbidden'}
+        '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -1736,7 +1737,11 @@ components:
     SaveRecord:
       type: object
       required: [record]
-      properties: {record: {$ref: '#/components/schemas/Blob'}}
+      properties:
+        record: {$ref: '#/components/schemas/Blob'}
+        replaces:
+          description: The digest of the record that the caller has read. If the relay holds another, the answer is `conflict`.
+          $ref: '#/components/schemas/Digest'
     Recoverable:
       description: A deleted account has no `identity` and no `record`. Register it again, in the next generation.
       type: object

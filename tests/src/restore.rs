@@ -115,7 +115,7 @@ async fn changes_to_items_that_are_older_than_the_journal_come_back() {
     let tokens = SetTokens { delivery: Bytes([1; 32]), presence: Bytes([2; 32]), grace: false };
     alice.call(stack, &tokens).await.unwrap();
     let record = Blob(vec![7; limits::RECOVERY_RECORD_BYTES]);
-    alice.call(stack, &SaveRecord { record }).await.unwrap();
+    alice.call(stack, &SaveRecord { record, replaces: None }).await.unwrap();
     store.suspend_account(&alice.identity.address, now).await.unwrap().unwrap();
     assert!(store.resume_account(&bob, now).await.unwrap());
 
@@ -130,7 +130,10 @@ async fn a_deleted_account_stays_deleted_and_its_names_next_owner_inherits_nothi
     let mut accounts = Vec::new();
     for name in ["alice", "bob"] {
         let account = RawAccount::register(stack, name).await;
-        account.call(stack, &SaveRecord { record: Blob(vec![7; 64]) }).await.unwrap();
+        account
+            .call(stack, &SaveRecord { record: Blob(vec![7; 64]), replaces: None })
+            .await
+            .unwrap();
         create_link(&world, &account).await;
         accounts.push(account);
     }

@@ -142,7 +142,7 @@ pub(crate) enum Command {
     /// Delete the account
     #[command(subcommand)]
     Account(AccountCommand),
-    /// Show or change this device's settings
+    /// Show or change the settings of all of your devices
     Settings(SettingsArgs),
     /// Say how a push service wakes this device
     #[command(subcommand)]

@@ -30,8 +30,13 @@ pub(crate) enum MessagesCommand {
     },
     /// Withdraw a message that is still queued
     Cancel { id: MessageId },
-    /// Delete a message from this device
+    /// Delete a message from all of your devices
     Delete(Pick),
+    /// Delete a chat's history from all of your devices
+    Clear {
+        /// An address, or a group's URI
+        chat: String,
+    },
 }
 
 #[derive(Args)]
@@ -150,7 +155,13 @@ impl Session {
             MessagesCommand::Cancel { id } => self.out.status(&self.open()?.cancel(id)?),
             MessagesCommand::Delete(pick) => {
                 let client = self.open()?;
-                Ok(client.delete_message(pick.message(&client)?)?)
+                client.delete_message(pick.message(&client)?)?;
+                tell_other_devices(&client).await
+            }
+            MessagesCommand::Clear { chat } => {
+                let client = self.open()?;
+                client.delete_chat(&client.parse_chat(&chat)?)?;
+                tell_other_devices(&client).await
             }
         }
     }
@@ -177,6 +188,16 @@ async fn resume_quietly(client: &Client) -> Outcome {
             tracing::warn!("an upload is still unfinished: {error}")
         }
         outcome => outcome?,
+    }
+    Ok(())
+}
+
+/// The deletion holds here whatever comes of this, and the next command tries again.
+async fn tell_other_devices(client: &Client) -> Outcome {
+    if client.devices().is_ok_and(|devices| devices.len() > 1)
+        && let Err(error) = client.sync().await
+    {
+        tracing::warn!("your other devices will be told later: {error}");
     }
     Ok(())
 }

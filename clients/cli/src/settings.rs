@@ -1,4 +1,4 @@
-//! Commands for this device's settings.
+//! Commands for the account's settings, and this device's wake token.
 
 use clap::{Args, Subcommand, builder::BoolishValueParser};
 use restante::{Client, Retention, WakeToken};
@@ -15,19 +15,19 @@ pub(crate) struct SettingsArgs {
     /// No wake token, and no step down to the identified route without consent
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     lockdown: Option<bool>,
-    /// Let contacts see when this device is connected
+    /// Let contacts see when you are connected
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     presence: Option<bool>,
     /// Send cover traffic while connected
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     cover: Option<bool>,
-    /// Send read receipts, from every device of the account
+    /// Send read receipts
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     read_receipts: Option<bool>,
     /// How long mailboxes keep mail that is not collected
     #[arg(long, value_name = "hour|day|week|month", value_parser = input::word::<Retention>)]
     mailbox_retention: Option<Retention>,
-    /// Delete messages from this device at this age, such as 90d; or off
+    /// Delete messages from all of your devices at this age, such as 90d; or off
     #[arg(long, value_name = "SPAN")]
     history_retention: Option<OptionalDuration>,
     /// Always have one's own relay forward what is for other relays

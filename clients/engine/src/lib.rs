@@ -36,6 +36,8 @@ pub mod groups;
 
 pub mod policy;
 
+pub mod replica;
+
 pub mod contacts;
 
 pub mod calls;
@@ -53,3 +55,6 @@ mod fixture;
 
 #[cfg(test)]
 mod bounds;
+
+#[cfg(test)]
+mod convergence;

@@ -120,10 +120,15 @@ impl Client {
         self.run(|sdk| async move { sdk.read(&sdk.parse_chat(&chat)?).map(convert_all) }).await
     }
 
-    /// Deletes a message from this device.
+    /// Deletes a message from all of the account's devices. Nobody else's copy changes.
     pub async fn delete_message(&self, message: Message) -> Result<()> {
         let message = pick(&message)?;
         self.run(|sdk| async move { sdk.delete_message(message) }).await
+    }
+
+    /// Deletes a chat's history from all of the account's devices. The contact or the group stays.
+    pub async fn delete_chat(&self, chat: String) -> Result<()> {
+        self.run(|sdk| async move { sdk.delete_chat(&sdk.parse_chat(&chat)?) }).await
     }
 
     /// How long a chat's new messages last, once read. It uses no network.

@@ -28,7 +28,7 @@ pub enum WakeToken {
     WebPush { endpoint: String, p256dh: Option<String>, auth: Option<String> },
 }
 
-/// This device's own choices. They do not reach the account's other devices.
+/// The account's settings. They hold on all of its devices, and outlast a recovery.
 #[derive(uniffi::Record)]
 pub struct DeviceSettings {
     /// How long new mailboxes keep mail that this device has not collected.
@@ -36,13 +36,13 @@ pub struct DeviceSettings {
     /// Gives the relay no wake token, and uses the identified route only with consent.
     #[uniffi(default = false)]
     pub lockdown: bool,
-    /// Lets contacts see when this device is connected.
+    /// Lets contacts see when the account has a device connected.
     #[uniffi(default = false)]
     pub presence: bool,
     /// Sends cover traffic while connected.
     #[uniffi(default = false)]
     pub cover: bool,
-    /// Deletes messages from this device once they are this old.
+    /// Deletes messages from the account's devices once they are this old.
     #[uniffi(default = None)]
     pub history_retention: Option<Duration>,
     /// Has this account's relay forward what is for other relays, which then see no IP address.
@@ -84,7 +84,7 @@ impl From<WakeToken> for restante::WakeToken {
 
 #[uniffi::export]
 impl Client {
-    /// This device's settings.
+    /// The account's settings.
     pub async fn settings(&self) -> Result<DeviceSettings> {
         let settings = self.run(|sdk| async move { sdk.settings() }).await?;
         Ok(DeviceSettings {
@@ -98,7 +98,7 @@ impl Client {
         })
     }
 
-    /// Replaces all of this device's settings, and tells the relay what it needs to know.
+    /// Replaces the settings on all of the account's devices, and tells the relay what it needs to know.
     /// To change one, start from the current ones.
     pub async fn set_settings(&self, settings: DeviceSettings) -> Result<()> {
         self.run(move |sdk| async move {

@@ -1,11 +1,11 @@
-//! This device's settings, and the account's read-receipt policy with the file that mirrors it.
+//! The account's settings, and its read-receipt policy with the file that mirrors it.
 
 use std::path::PathBuf;
 
 use restante_engine::{
-    contacts,
     jobs::Job,
     policy::{self, PolicyState},
+    replica,
     tx::Tx,
 };
 
@@ -16,20 +16,20 @@ use crate::{
 const POLICY_FILE: &str = "inbox-policy.json";
 
 impl Client {
-    /// This device's settings.
+    /// The account's settings, with this device's wake token.
     pub fn settings(&self) -> Result<Settings> {
         self.0.store.read(|tx| tx.single())
     }
 
-    /// Changes this device's settings, and tells the relay what it needs to know.
+    /// Changes the settings on every device of the account, and tells the relay what it needs to know.
     pub async fn configure(&self, change: impl FnOnce(&mut Settings)) -> Result<Settings> {
         let core = &self.0;
-        let (before, after) = core.store.write(|tx| contacts::change_settings(tx, change))?;
+        let (before, after) = core.store.write(|tx| replica::change_settings(tx, change))?;
         if let Err(error) = core.run_job(&Job::PublishWakeToken).await {
             // A token that the relay refuses must not stay.
             if error.is_final() {
                 core.store.write(|tx| {
-                    contacts::change_settings(tx, |it| it.wake_token = before.wake_token)
+                    replica::change_settings(tx, |it| it.wake_token = before.wake_token)
                 })?;
             }
             return Err(error);

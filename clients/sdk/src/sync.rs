@@ -127,6 +127,8 @@ impl Core {
     pub(crate) async fn drain_pages(&self) -> Result<Drained> {
         let _turn = self.turn(Turn::Drain).await;
         self.finish_linking().await?;
+        // So that the choices made on other devices hold for the mail that waits.
+        self.run_first(&Job::ReadRecoveryRecord).await?;
         let began = self.platform.elapsed();
         // Mailboxes first: the inbox may bring a recovery, after which the old devices' last
         // messages would no longer be believed.

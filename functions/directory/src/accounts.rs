@@ -42,8 +42,9 @@ impl Directory {
         )?;
         let caller = self.context.authenticate(request).await?;
         let (owner, now) = (&caller.account.identity, self.context.now());
-        let saved = self.context.store.save_recovery_record(owner, &call.record, now).await?;
-        saved.then_some(Done {}).ok_or_else(raced)
+        let saved = self.context.store.save_recovery_record(owner, &call, now).await?;
+        let message = "another device has changed the record or the device list; fetch the record and merge it";
+        saved.then_some(Done {}).ok_or_else(|| Problem::new(Code::Conflict, message))
     }
 
     pub(crate) async fn fetch_record(&self, request: &Request) -> Result<Recoverable, Problem> {

@@ -2,7 +2,7 @@
 
 use restante_protocol::{
     Address, Blob, Bytes, DeviceId, Digest, Time,
-    api::account::{AddedDevice, Register, RequestDevice},
+    api::account::{AddedDevice, Register, RequestDevice, SaveRecord, record_digest},
     identity::Identity,
     limits,
     prekey::SignedPrekeys,
@@ -291,15 +291,21 @@ impl Store {
         Ok(items.values().find_map(|item| Some(Blob(item.binary("welcome")?.to_vec()))))
     }
 
-    /// Stores the record, unless the device list has changed since `owner` was read.
+    /// Stores the record, unless the device list has changed since `owner` was read, or the call
+    /// does not name the record that is there. One of format 1 has no digest, and no device can read it.
     pub async fn save_recovery_record(
         &self,
         owner: &Identity,
-        record: &Blob,
+        SaveRecord { record, replaces }: &SaveRecord,
         now: Time,
     ) -> Result<bool> {
+        let digest = record_digest(record);
         let item = Item::new(&record_key(&owner.address)).with("body", binary(record));
-        commit_all(vec![self.put_journalled(item, now)], Some(self.account_unchanged(owner))).await
+        let put = (self.put_journalled(item.with("digest", binary(digest)), now))
+            .when("attribute_not_exists(digest) OR digest = :old OR digest = :new")
+            .value(":old", binary(replaces.unwrap_or(digest)))
+            .value(":new", binary(digest));
+        commit_all(vec![put], Some(self.account_unchanged(owner))).await
     }
 
     pub async fn recovery_record(&self, address: &Address) -> Result<Option<Blob>> {

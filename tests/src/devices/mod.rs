@@ -5,6 +5,8 @@ mod announcing;
 mod keyless;
 mod linking;
 mod recovery;
+mod relinking;
+mod replica;
 
 use restante::{Client, DeviceId, Standing};
 

@@ -132,7 +132,9 @@ fn sources(package: &str) -> Vec<(PathBuf, String)> {
     let folder = root().join(package).join("src");
     let mut sources = Vec::new();
     for (path, bytes) in files_under(&folder) {
-        let is_test = ["fixture.rs", "bounds"].iter().any(|it| path.starts_with(folder.join(it)));
+        let is_test = ["fixture.rs", "bounds", "convergence.rs"]
+            .iter()
+            .any(|it| path.starts_with(folder.join(it)));
         if path.extension().is_none_or(|end| end != "rs") || is_test {
             continue;
         }

@@ -215,10 +215,10 @@ async fn a_recovered_phone_gets_the_waiting_mail_and_none_that_was_signed_for() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_message_that_its_sender_has_deleted_is_a_gap_until_their_other_device_supplies_it() {
+async fn a_message_that_its_sender_has_deleted_is_a_gap_until_a_sibling_supplies_it() {
     let world = World::new().await;
     let (alice, bob) = settled_pair(&world).await;
-    let (laptop, chat) = (link_laptop(&world, &alice, &[&bob]).await, alice.chat());
+    let (laptop, chat) = (link_laptop(&world, &bob, &[&alice]).await, alice.chat());
     let bob = back_up(bob);
     let id = alice.say(&bob, "one").await.id;
     alice.say(&bob, "two").await;

@@ -36,7 +36,7 @@ async fn records_and_reports_have_a_largest_size() {
     let (world, alice) = account().await;
     let stack = &world.stack;
     edge(limits::RECOVERY_RECORD_BYTES, async |bytes: usize| {
-        alice.call(stack, &SaveRecord { record: Blob(vec![1; bytes]) }).await
+        alice.call(stack, &SaveRecord { record: Blob(vec![1; bytes]), replaces: None }).await
     })
     .await;
     let report = async |text: usize, reason: usize| {

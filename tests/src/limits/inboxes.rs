@@ -127,7 +127,7 @@ async fn a_device_reads_the_record_and_only_the_recovery_key_learns_who_is_waiti
         alice.identity.devices[0].clone(),
     );
     alice.call(stack, &registration(&alice, &prekeys)).await.unwrap();
-    alice.call(stack, &SaveRecord { record: Blob(vec![7; 64]) }).await.unwrap();
+    alice.call(stack, &SaveRecord { record: Blob(vec![7; 64]), replaces: None }).await.unwrap();
     let bob = RawAccount::register(stack, "bob").await;
     let carol = RawAccount::register(stack, "carol").await;
     for sender in [&carol, &bob, &carol] {

@@ -244,7 +244,7 @@ async fn probe(
         body(&SetTokens { delivery: Bytes([1; 32]), presence: Bytes([2; 32]), grace: false }),
         body(&CreateLink { hash: wrong_link.hash(), scope, expires: None, uses: None }),
         body(&RevokeLink { id: Bytes([1; 16]).into() }),
-        body(&SaveRecord { record: raw::filler(1) }),
+        body(&SaveRecord { record: raw::filler(1), replaces: None }),
         body(&ReleaseInbox { entries: Vec::new(), mark: None }),
         body(&named(None)),
     ];

@@ -56,7 +56,7 @@ async fn a_damaged_session_is_repaired_and_loses_no_mail() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn damaged_settings_become_the_most_private_ones() {
+async fn damaged_settings_are_as_the_user_chose_and_else_the_most_private() {
     let world = World::frozen().await;
     let (alice, bob) = world.pair().await;
     alice.configure(|settings| settings.presence = true).await.unwrap();
@@ -64,7 +64,7 @@ async fn damaged_settings_become_the_most_private_ones() {
 
     for handle in [alice.clone(), alice.reopen(|_| {})] {
         let settings = handle.settings().unwrap();
-        assert!(settings.lockdown && !settings.presence, "{settings:?}");
+        assert!(settings.presence && settings.lockdown, "{settings:?}");
     }
     carries_on_and_reports(1, &world, &alice, &bob).await;
 }

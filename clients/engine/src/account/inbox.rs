@@ -3,6 +3,7 @@
 use restante_protocol::{
     Time,
     api::queue::{Mark, MoveMark},
+    limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ pub(crate) struct InboxState {
     pub(crate) absent_since: Option<Time>,
     /// When the store was brought forward from format 1.
     pub(crate) migrated: Option<Time>,
+    /// When this device last found that it may have missed what the account's others have told it.
+    #[serde(default)]
+    pub(crate) behind: Option<Time>,
 }
 
 impl Record for InboxState {
@@ -81,4 +85,10 @@ pub(crate) fn is_foreign_mark(tx: &Tx<'_>, mark: Mark) -> Result<bool> {
 
 pub fn is_crowded(tx: &Tx<'_>) -> Result<bool> {
     Ok(tx.single::<InboxState>()?.crowded)
+}
+
+/// Whether the news that a message has been read may have gone by before the message came.
+pub(crate) fn may_be_read_elsewhere(tx: &Tx<'_>, sent_at: Time) -> Result<bool> {
+    let behind = tx.single::<InboxState>()?.behind;
+    Ok(behind.is_some_and(|at| sent_at <= at && tx.now.since(at) < limits::RETENTION))
 }

@@ -16,8 +16,8 @@ use restante_crypto::{
     recovery::{GenerationSecret, MailboxSeed},
 };
 use restante_protocol::{
-    Address, DeviceId, Domain, Secret, Time, Transcript, api::account::Register,
-    capability::LinkToken, cbor, identity::ListVersion,
+    Address, DeviceId, Digest, Domain, Secret, Time, Transcript, api::account::Register,
+    capability::LinkToken, cbor, identity::ListVersion, limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +28,7 @@ use crate::{
     wire::ArchiveKey,
 };
 
-pub(crate) use inbox::{InboxState, Joined, is_foreign_mark, is_known_mark};
+pub(crate) use inbox::{InboxState, Joined, is_foreign_mark, is_known_mark, may_be_read_elsewhere};
 pub use inbox::{is_crowded, needs_mark, new_mark, note_mark, outdate_mark};
 pub(crate) use listeners::PublishedWake;
 pub use listeners::{
@@ -88,6 +88,8 @@ pub(crate) enum Setup {
         code: DeviceCode,
     },
     Recovering,
+    /// The relay has refused this device, and its home is to be linked again.
+    Revoked,
 }
 
 impl Record for Setup {
@@ -191,24 +193,36 @@ impl Keyring {
     }
 }
 
-/// Whether the relay's copy of the record is behind.
+/// How this device stands to the recovery record.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct RecordState {
+    /// Set while the record lacks a change that was made here.
     pub(crate) due: Option<Time>,
     pub(crate) changes: u64,
+    /// Of the record that this device last wrote or merged. It may replace no other.
+    #[serde(default)]
+    pub(crate) digest: Option<Digest>,
+    /// When that was.
+    #[serde(default)]
+    pub(crate) merged: Time,
 }
 
 impl Record for RecordState {
     const KIND: &'static str = "recovery-record";
 
     fn jobs(&self) -> Vec<Job> {
-        vec![Job::SaveRecoveryRecord]
+        vec![Job::SaveRecoveryRecord, Job::ReadRecoveryRecord]
     }
 }
 
 impl RecordState {
     pub(crate) fn change_now(&mut self) {
         self.change_by(Time::default());
+    }
+
+    /// For a change that goes with an anonymous post, whose moment the signed write must not mark.
+    pub(crate) fn change_later(&mut self, now: Time) {
+        self.change_by((now + limits::HOUR).round_up(limits::HOUR));
     }
 
     pub(crate) fn change_by(&mut self, due: Time) {

@@ -12,7 +12,7 @@ use crate::{
     link_state::{Header, Link},
     model::{Chat, State},
     tx::Tx,
-    wire::Payload,
+    wire::{OwnNote, Payload},
 };
 
 /// Epochs that this device begins with one other in an hour, so that nobody can make it loop.
@@ -87,7 +87,11 @@ fn requeue(tx: &Tx<'_>, peer: &mut Peer, before: Link) -> Result<()> {
         let is_queued = message.is_some_and(|message| message.state() == Some(State::Queued));
         match &packet.payload {
             // The greeting takes the place of these.
-            Payload::Hello {} | Payload::Summary(_) | Payload::Offer { .. } | Payload::Void => {}
+            Payload::Hello {}
+            | Payload::Summary(_)
+            | Payload::Offer { .. }
+            | Payload::Own(OwnNote::Compare(_))
+            | Payload::Void => {}
             Payload::Grant(_) | Payload::Prekeys { .. } | Payload::Call(_) if !packet.pending => {}
             Payload::Copies(_) => copies.extend(packet.copies),
             Payload::Letter(letter) if !packet.pending && !is_queued => {

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use restante_protocol::{Address, DeviceId, Time, identity::Identity};
 
 use super::{
-    mailboxes::close_mailboxes_for, own::own_list_changed, standing::record_decision,
-    trust::adopt_new_keys,
+    mailboxes::close_mailboxes_for,
+    own::own_list_changed,
+    timers::send_timer,
+    trust::{adopt_new_keys, record_trust, replace_identity},
 };
 use crate::{
     account::{Keyring, load_me},
@@ -102,6 +104,7 @@ fn welcome_device(
     if *address == load_me(tx)?.address {
         owe_work(tx, address, device, |work| work.make_offer(Time::default()))?;
     } else if load_contact(tx, address)?.standing != Standing::Blocked {
+        send_timer(tx, &load_contact(tx, address)?, &mut peer)?;
         send_unconfirmed(tx, &mut peer)?;
     }
     let mut copied = HashSet::new();
@@ -120,10 +123,14 @@ fn note_new_identity(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> 
     let key = identity.recovery_key;
     let is_blocked = contact.standing == Standing::Blocked;
     report_account(tx, contact, AccountState::Active)?;
+    contact.pin.iter().try_for_each(|pin| reshare_sender_keys(tx, pin))?;
+    if let Some((_, at)) = contact.later_trust().filter(|(it, _)| *it == key) {
+        contact.trusted = at;
+        return replace_identity(tx, contact, identity);
+    }
     if !is_blocked && contact.changed.as_ref().is_none_or(|known| known.recovery_key != key) {
         report_identity_change(tx, contact, key)?;
     }
-    contact.pin.iter().try_for_each(|pin| reshare_sender_keys(tx, pin))?;
     // A key that was replaced may be in a thief's hands, so it never comes back unasked.
     if tx.config.on_identity_change == IdentityChange::Notify
         && !is_blocked
@@ -142,7 +149,7 @@ fn note_new_identity(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> 
 fn trust_at_once(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> Result<()> {
     delete_packets(tx, &contact.address, None)?;
     adopt_new_keys(tx, contact, identity)?;
-    record_decision(tx, contact)?;
+    record_trust(tx, contact)?;
     tx.put(&*contact)?;
     let chat = Chat::Direct(contact.address.clone());
     for mut message in queued_messages(tx)?.into_iter().filter(|it| it.chat == chat) {

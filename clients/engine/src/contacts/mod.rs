@@ -11,6 +11,7 @@ mod own;
 mod resync;
 mod sharing;
 mod standing;
+mod timers;
 mod trust;
 
 use restante_protocol::{Address, Time};
@@ -38,13 +39,12 @@ pub use mailboxes::{
     note_mailbox_taken, note_token_refused, open_mailbox,
 };
 pub(crate) use mailboxes::{Mailbox, closing_due, mailbox_is_gone};
-pub use own::{
-    adopt_own_identity, change_settings, finish_prekey_upload, note_tokens_published, rotate_routes,
-};
+pub use own::{adopt_own_identity, finish_prekey_upload, note_tokens_published, rotate_routes};
 pub use resync::tend_links;
-pub(crate) use sharing::{mailboxes_of, merge_contact};
+pub(crate) use sharing::{is_later_decision, merge_contact};
 pub(crate) use standing::set_standing;
 pub use standing::{accept_contact, allow_identified, block_contact, read_chat};
+pub(crate) use timers::{check_timer, take_timer};
 pub use trust::{key_to_trust, show_safety_number, trust_contact};
 
 /// Someone this account knows of.

@@ -7,16 +7,18 @@ use restante_protocol::{
     identity::Identity,
 };
 
-use super::{keys::adopt_identity, mailboxes::DeadSeed, sharing::shared_state};
+use super::{keys::adopt_identity, mailboxes::DeadSeed};
 use crate::{
     account::{
-        OwnTokens, RecordState, Rotation, Settings, first_device_keyring, load_me,
-        note_prekeys_published, rotate_tokens,
+        OwnTokens, RecordState, Rotation, first_device_keyring, load_me, note_prekeys_published,
+        rotate_tokens,
     },
     error::Result,
     groups::own_keys_changed,
-    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact},
+    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer},
+    jobs::Job,
     link::{enqueue_for, tell_own_devices},
+    replica::send_replica,
     tx::Tx,
     wire::{ArchiveKey, OwnNote, Payload, Tokens},
 };
@@ -39,12 +41,13 @@ pub(crate) fn own_list_changed(
     added: &[DeviceId],
     removed: &[DeviceId],
 ) -> Result<()> {
+    tx.touch(Job::ReadRecoveryRecord);
     let Ok(mut keyring) = first_device_keyring(tx) else { return Ok(()) };
     own_keys_changed(tx, !removed.is_empty())?;
     for device in added {
-        for note in shared_state(tx, true)? {
-            enqueue_for(tx, &identity.address, *device, Payload::Own(note))?;
-        }
+        let mut peer = load_peer(tx, &identity.address, *device)?;
+        send_replica(tx, &mut peer)?;
+        tx.put(&peer)?;
     }
     for contact in tx.all::<Contact>()?.iter().filter(|contact| contact.is_trusted_with_routes()) {
         for device in
@@ -112,19 +115,4 @@ pub fn finish_prekey_upload(
         }
     }
     note_prekeys_published(tx, answer)
-}
-
-/// Returns the settings before and after.
-pub fn change_settings(
-    tx: &Tx<'_>,
-    change: impl FnOnce(&mut Settings),
-) -> Result<(Settings, Settings)> {
-    let before: Settings = tx.single()?;
-    let mut after = before.clone();
-    change(&mut after);
-    tx.put(&after)?;
-    if after.mailbox_retention != before.mailbox_retention {
-        amend_contacts(tx, Contact::renew_mailbox)?;
-    }
-    Ok((before, after))
 }

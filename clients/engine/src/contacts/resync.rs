@@ -2,15 +2,15 @@
 
 use restante_protocol::{Address, Time, limits};
 
-use super::sharing::shared_state;
+use super::timers::send_timer;
 use crate::{
     account::load_me,
     catch_up::{restart_link, send_summary},
     error::Result,
-    history::load_chat,
     identity::{Contact, Peer, load_contact, load_peer},
     link::{LinkWork, Packet, append_packet, ask_devices, next_packet, retry_now},
     model::Standing,
+    replica::send_comparison,
     tx::{Record, Tx},
     wire::Payload,
 };
@@ -64,6 +64,10 @@ fn do_work(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer, work: &LinkWork)
         greet(tx, contact, peer)?;
     }
     if let Some(since) = work.greeting.then(Time::default).or(work.summary) {
+        // Ahead of the summary, so that blocks and deletions are known before any copy comes.
+        if contact.address == load_me(tx)?.address {
+            send_comparison(tx, peer)?;
+        }
         send_summary(tx, peer, since)?;
     }
     // An offer that has had no answer yet will do, since the answer decides what is sent.
@@ -87,14 +91,5 @@ fn do_work(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer, work: &LinkWork)
 fn greet(tx: &Tx<'_>, contact: &mut Contact, peer: &mut Peer) -> Result<()> {
     contact.granted = None;
     contact.touch();
-    let payloads = if contact.address == load_me(tx)?.address {
-        Vec::from_iter(shared_state(tx, false)?.into_iter().map(Payload::Own))
-    } else {
-        let timer = load_chat(tx, &contact.address.clone().into())?.timer;
-        Vec::from_iter(
-            (timer.version > 0 && contact.is_trusted_with_routes())
-                .then_some(Payload::Timer(timer)),
-        )
-    };
-    payloads.into_iter().try_for_each(|payload| append_packet(tx, peer, Packet::single(payload)))
+    send_timer(tx, contact, peer)
 }

@@ -1,65 +1,23 @@
 //! Contacts as the account's other devices, and its recovery record, learn of them.
 
-use restante_protocol::{DeviceId, Time, capability::SendAddress, cbor, identity::Identity};
+use restante_protocol::{PublicKey, Time, identity::Identity};
 
 use super::{keys::adopt_identity, standing::apply_standing, trust::replace_identity};
 use crate::{
-    account::{load_keyring, load_me},
+    account::load_me,
     deferred::wake_mail_of,
     error::Result,
-    groups::shared_groups,
-    history::{load_chat, merge_chat},
+    history::merge_chat,
     identity::{Contact, VerifiedIdentity, load_contact, load_peers},
     link::tell_own_devices,
-    model::Chat,
+    replica::shared_contact,
     tx::Tx,
-    wire::{INLINE_BYTES, OwnNote, SharedContact, SharedPolicy},
+    wire::{OwnNote, Remembered, SharedContact, Stamp},
 };
 
 pub(crate) fn share_contact(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
     contact.unshared = false;
     tell_own_devices(tx, OwnNote::Contacts(vec![shared_contact(tx, contact)?]), None)
-}
-
-/// Everything that the account's devices share, but the history. A device that `is_new` has the
-/// archive keys already, and is told where its groups' messages begin.
-pub(crate) fn shared_state(tx: &Tx<'_>, is_new: bool) -> Result<Vec<OwnNote>> {
-    let own = load_me(tx)?.address;
-    let mut notes = vec![OwnNote::Policy(tx.single::<SharedPolicy>()?)];
-    if !is_new {
-        let keyring = load_keyring(tx)?;
-        notes.extend(keyring.current_archive_key().cloned().map(OwnNote::ArchiveKey));
-    }
-    notes.extend(shared_groups(tx, is_new)?.into_iter().map(OwnNote::Group));
-    let (mut batch, mut bytes) = (Vec::new(), 0);
-    for contact in tx.all::<Contact>()?.iter().filter(|contact| contact.address != own) {
-        let shared = shared_contact(tx, contact)?;
-        let size = cbor::encode(&shared).len();
-        if bytes + size > INLINE_BYTES {
-            notes.push(OwnNote::Contacts(std::mem::take(&mut batch)));
-            bytes = 0;
-        }
-        batch.push(shared);
-        bytes += size;
-    }
-    notes.extend((!batch.is_empty()).then_some(OwnNote::Contacts(batch)));
-    Ok(notes)
-}
-
-pub(crate) fn mailboxes_of(tx: &Tx<'_>, contact: &Contact) -> Result<Vec<(DeviceId, SendAddress)>> {
-    Ok(load_peers(tx, contact)?
-        .into_iter()
-        .filter_map(|peer| Some((peer.device, peer.mailbox?)))
-        .collect())
-}
-
-fn shared_contact(tx: &Tx<'_>, contact: &Contact) -> Result<SharedContact> {
-    Ok(SharedContact {
-        mailboxes: mailboxes_of(tx, contact)?,
-        identity: contact.identity.clone(),
-        chat: load_chat(tx, &Chat::Direct(contact.address.clone()))?,
-        basics: contact.clone().basics(),
-    })
 }
 
 /// The later decision wins; between two that crossed, the more careful one.
@@ -72,7 +30,17 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
     if contact.from_group && contact.changed.is_none() && basics.pin.is_some() {
         (contact.pin, contact.from_group, contact.seen_in_group) = (None, false, None);
     }
+    // A device that has since been revoked may have claimed any serial for its tokens.
+    let is_outdated =
+        identity.as_ref().zip(contact.identity.as_ref()).is_some_and(|(theirs, ours)| {
+            theirs.recovery_key == ours.recovery_key
+                && theirs.list < ours.list
+                && contact.tokens.is_some()
+        });
     let wins = (basics.decisions, basics.standing) > (contact.decisions, contact.standing);
+    // Format 1 counted trust as one decision among the others.
+    let trust_wins =
+        basics.trusted > contact.trusted || (wins && basics.trusted.or(contact.trusted).is_none());
     if let Some(identity) =
         identity.and_then(|identity| VerifiedIdentity::check(identity, &contact.address))
     {
@@ -87,20 +55,24 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
             contact.checked = Time::default();
         } else if contact.pin.is_none() || contact.pins(&identity) {
             adopt_identity(tx, &mut contact, identity)?;
-        } else if wins {
+        } else if trust_wins && !contact.former_pins.contains(&identity.recovery_key) {
             replace_identity(tx, &mut contact, identity.into_inner())?;
         }
+    }
+    contact.pin = contact.pin.or(basics.pin);
+    if let Some(key) = basics.pin.filter(|_| trust_wins) {
+        merge_trust(tx, &mut contact, key, basics.trusted)?;
     }
     if wins {
         contact.decisions = basics.decisions;
         apply_standing(tx, &mut contact, basics.standing)?;
         contact.unblocked = basics.unblocked.or(contact.unblocked);
     }
-    contact.pin = contact.pin.or(basics.pin);
     if contact.pin == basics.pin {
         contact.engaged |= basics.engaged;
-        if contact.tokens.as_ref().map(|tokens| tokens.serial)
-            <= basics.tokens.as_ref().map(|tokens| tokens.serial)
+        if !is_outdated
+            && contact.tokens.as_ref().map(|tokens| tokens.serial)
+                <= basics.tokens.as_ref().map(|tokens| tokens.serial)
         {
             contact.tokens = basics.tokens;
             contact.link = basics.link.or(contact.link);
@@ -118,4 +90,33 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
     contact.touch();
     tx.put(&contact)?;
     wake_mail_of(tx, &contact.address)
+}
+
+/// The user has trusted `key` on another device. The caller stores `contact`.
+fn merge_trust(
+    tx: &Tx<'_>,
+    contact: &mut Contact,
+    key: PublicKey,
+    at: Option<Stamp>,
+) -> Result<()> {
+    let is_news = at.is_some() || contact.pin != Some(key);
+    if let Some(identity) = contact.changed.clone().filter(|new| is_news && new.recovery_key == key)
+    {
+        replace_identity(tx, contact, identity)?;
+    }
+    if contact.pin == Some(key) {
+        contact.trusted = at;
+    } else if contact.trusted_elsewhere.is_none_or(|(_, earlier)| earlier < at) && at.is_some() {
+        contact.trusted_elsewhere = Some((key, at));
+        contact.checked = Time::default();
+    }
+    Ok(())
+}
+
+/// Whether another device knows of a decision about this person that this one does not.
+pub(crate) fn is_later_decision(tx: &Tx<'_>, theirs: &Remembered) -> Result<bool> {
+    let ours = load_contact(tx, &theirs.address)?;
+    let trusted = ours.trusted.max(ours.trusted_elsewhere.and_then(|(_, at)| at));
+    Ok((theirs.decisions, theirs.standing) > (ours.decisions, ours.standing)
+        || theirs.trusted > trusted)
 }

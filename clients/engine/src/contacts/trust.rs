@@ -52,8 +52,13 @@ pub fn trust_contact(tx: &Tx<'_>, address: &Address, expected: Option<PublicKey>
             ));
         }
         replace_identity(tx, contact, identity)?;
-        record_decision(tx, contact)
+        record_trust(tx, contact)
     })
+}
+
+pub(super) fn record_trust(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> {
+    contact.trusted = Some(tx.stamp(contact.trusted.unwrap_or_default()));
+    record_decision(tx, contact)
 }
 
 /// Starts afresh with a new identity under the same address. The history stays.
@@ -80,6 +85,7 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
         unblocked: contact.unblocked,
         shown: contact.shown.and(Some(key)),
         decisions: contact.decisions,
+        trusted: contact.trusted,
         engaged: contact.engaged,
         broken: contact.broken,
         link: contact.link.take(),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{NewDevice, NewHome, new_device};
 use crate::{
-    account::{Envelopes, Keyring, OwnTokens, Setup, first_device_keyring, load_me},
+    account::{Envelopes, InboxState, Keyring, OwnTokens, Setup, first_device_keyring, load_me},
     error::{Error, ErrorCode, Result},
     identity::{Contact, VerifiedIdentity, own_identity},
     tx::Tx,
@@ -106,6 +106,7 @@ pub fn accept_welcome(tx: &Tx<'_>, sealed: &[u8]) -> Result<()> {
     })?;
     tx.put(&keyring)?;
     tx.put(&Contact::own(identity.into_inner()))?;
+    tx.update(|inbox: &mut InboxState| inbox.behind = Some(tx.now))?;
     tx.update(|own: &mut OwnTokens| own.current = tokens)
 }
 

@@ -2,10 +2,12 @@
 
 mod incarnation;
 mod linking;
+mod merge;
 mod old_copy;
 mod record;
 mod recovery;
 mod register;
+mod relinking;
 
 use restante_crypto::recovery::RecoverySecret;
 use restante_protocol::{
@@ -18,7 +20,8 @@ use serde::Serialize;
 
 use crate::{
     account::{
-        Endpoints, Joined, Keyring, Me, Setup, create_prekeys, load_me, set_relay_has_login,
+        Endpoints, Joined, Keyring, Me, RecordState, Setup, create_prekeys, load_me,
+        set_relay_has_login,
     },
     error::{Error, ErrorCode, Result},
     groups::{LISTING_PAUSE, list_groups_at},
@@ -31,12 +34,14 @@ pub use incarnation::{adopt_incarnation, is_new_incarnation, known_devices};
 pub use linking::{
     accept_welcome, awaits_approval, begin_linking, list_with_device, list_without_device,
 };
+pub(crate) use merge::merge_entry;
 pub(crate) use old_copy::{OldCopy, is_old_copy};
 pub use old_copy::{note_old_copy, renew_old_copy};
-pub(crate) use record::record_due;
-pub use record::{note_record_saved, seal_recovery_record};
+pub use record::{merge_recovery_record, note_record_saved, seal_recovery_record};
+pub(crate) use record::{reading_due, record_due};
 pub use recovery::begin_recovery;
 pub use register::{begin_deletion, begin_registration, finish_registration};
+pub use relinking::note_revoked;
 
 /// One device of the account.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -72,19 +77,20 @@ pub struct NewHome {
     pub has_login: bool,
 }
 
-/// Makes this device's keys, in place of whatever an unfinished set-up left.
+/// Makes this device's keys, in place of whatever an unfinished set-up or a revoked device left.
 pub(crate) fn new_device(tx: &Tx<'_>, home: &NewHome) -> Result<NewDevice> {
     check_vacant(tx)?;
-    for table in ["records", "jobs", "deferred"] {
-        tx.execute(&format!("DELETE FROM {table}"), [])?;
-    }
+    relinking::clear_home(tx, &home.address)?;
     let signing_seed = Secret::random(&mut tx.rng());
     let signing_key = public_key(&signing_seed.signing_key());
     let (address, relay) = (home.address.clone(), home.relay.clone());
     let me = Me { address, device: DeviceId::of(&signing_key), signing_seed, relay };
     tx.put(&me)?;
     set_relay_has_login(tx, home.has_login)?;
-    tx.put(&Joined(tx.now))?;
+    if tx.get::<Joined>("")?.is_none() {
+        tx.put(&Joined(tx.now))?;
+    }
+    tx.put(&RecordState { merged: tx.now, ..RecordState::default() })?;
     list_groups_at(tx, tx.now + LISTING_PAUSE)?;
     let (olm_key, prekeys) = create_prekeys(tx, &me.signing_seed.signing_key())?;
     Ok(NewDevice { me, signing_key, olm_key, prekeys })

@@ -3,19 +3,19 @@
 use restante_protocol::{Blob, prekey::SignedPrekeys};
 use serde::{Deserialize, Serialize};
 
-use super::record::open_record;
+use super::record::{merge_groups_and_choices, read_record_of_relay};
 use crate::{
-    account::replace_prekeys,
+    account::{InboxState, replace_prekeys},
     catch_up::break_all_links,
     contacts::merge_contact,
     error::Result,
-    groups::{check_all_groups, merge_group, retire_sender_key},
+    groups::{check_all_groups, retire_sender_key},
     history::{load_chat, skip_ahead},
     identity::{Peer, admit_stranger, load_contact, load_peer},
     jobs::Job,
     model::Chat,
     tx::{Record, Tx},
-    wire::{ChatState, SharedContact, SharedGroup},
+    wire::{ChatState, SharedContact},
 };
 
 /// Present from the moment that this is noticed until the store has caught up with the account.
@@ -43,6 +43,7 @@ pub fn note_old_copy(tx: &Tx<'_>) -> Result<()> {
             Chat::Group(uri) => retire_sender_key(tx, uri)?,
         }
     }
+    tx.update(|inbox: &mut InboxState| inbox.behind = Some(tx.now))?;
     tx.put(&OldCopy {})
 }
 
@@ -55,11 +56,7 @@ pub fn renew_old_copy(
     if tx.take::<OldCopy>("")?.is_none() {
         return Ok(());
     }
-    let record = record
-        .map(|sealed| open_record(tx, sealed, None))
-        .transpose()?
-        .flatten()
-        .unwrap_or_default();
+    let record = read_record_of_relay(tx, record, None)?.unwrap_or_default();
     let mut mailboxes = record.mailboxes.into_iter();
     for basics in record.contacts {
         let (address, pin) = (basics.address.clone(), basics.pin);
@@ -71,11 +68,7 @@ pub fn renew_old_copy(
             tx.put(&Peer { mailbox: Some(mailbox), ..load_peer(tx, &address, device)? })?;
         }
     }
-    // Their positions are those of a later copy.
-    record
-        .groups
-        .into_iter()
-        .try_for_each(|group| merge_group(tx, SharedGroup { position: None, ..group }, false))?;
+    merge_groups_and_choices(tx, record.groups, record.choices)?;
     replace_prekeys(tx, published)?;
     break_all_links(tx)?;
     check_all_groups(tx)

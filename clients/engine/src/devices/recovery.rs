@@ -7,7 +7,9 @@ use restante_protocol::{
     limits, public_key,
 };
 
-use super::{NewHome, begin_generation, new_device, record::open_record};
+use super::{
+    NewHome, begin_generation, merge::merge_entry, new_device, record::read_record_of_relay,
+};
 use crate::{
     account::Setup,
     contacts::DeadSeed,
@@ -57,7 +59,7 @@ fn restore_record(
     address: &Address,
     sealed: &Blob,
 ) -> Result<()> {
-    let Some(record) = open_record(tx, sealed, Some(recovery))? else {
+    let Some(record) = read_record_of_relay(tx, Some(sealed), Some(recovery))? else {
         tracing::warn!("the recovery record is damaged, so the contacts do not come back");
         return Ok(());
     };
@@ -66,7 +68,8 @@ fn restore_record(
         .into_iter()
         .filter(|it| it.address != *address && it.standing != Standing::Stranger);
     others.map(Contact::from).try_for_each(|contact| tx.put(&contact))?;
-    record.groups.into_iter().try_for_each(|group| merge_group(tx, group, true))
+    record.groups.into_iter().try_for_each(|group| merge_group(tx, group, true))?;
+    record.choices.into_iter().try_for_each(|choice| merge_entry(tx, choice))
 }
 
 /// Their mail was for the lost device. They send it again once they hear from this one.

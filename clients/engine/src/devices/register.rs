@@ -38,7 +38,7 @@ pub fn begin_registration(
             tx.put(&Me { relay: home.relay.clone(), ..load_me(tx)? })?;
             return Ok((call, entropy));
         }
-        Some(Setup::Linking { .. } | Setup::Recovering) => {
+        Some(Setup::Linking { .. } | Setup::Recovering | Setup::Revoked) => {
             let message = format!("this home is a new device of {}", load_me(tx)?.address);
             return Err(Error::refused(ErrorCode::AlreadyInitialized, message));
         }

@@ -29,7 +29,10 @@ pub(crate) const WAITING: u64 = 20_000;
 const CHECK_PAUSE: Duration = limits::DAY;
 
 #[derive(Serialize, Deserialize)]
-struct Position {
+pub(crate) struct Position {
+    /// It is that of a revoked device, whose home has been linked again.
+    #[serde(default)]
+    is_inherited: bool,
     uri: ConversationUri,
     /// The sequences that have come, have expired, or were not for this device. It starts with 0.
     settled: RangeSet<u64>,
@@ -119,6 +122,7 @@ fn load_position(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Position> {
         is_failing: false,
         skips: false,
         is_guessed: false,
+        is_inherited: false,
         recorded: 0,
     }))
 }
@@ -126,8 +130,19 @@ fn load_position(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Position> {
 /// Has this device want only the messages after `sequence`.
 pub(crate) fn begin_after(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> Result<()> {
     let mut position = load_position(tx, uri)?;
-    position.settle(tx, 0..sequence.saturating_add(1))?;
+    if position.is_inherited {
+        position.check();
+    } else {
+        position.settle(tx, 0..sequence.saturating_add(1))?;
+    }
     tx.put(&position)
+}
+
+/// Has each group go on from where this home's last device was.
+pub(crate) fn inherit_positions(tx: &Tx<'_>) -> Result<()> {
+    tx.all()?
+        .into_iter()
+        .try_for_each(|position| tx.put(&Position { is_inherited: true, ..position }))
 }
 
 pub(crate) fn guess_position(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> Result<()> {

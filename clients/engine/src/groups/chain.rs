@@ -235,6 +235,7 @@ pub(crate) fn change_standing(
         check_group(tx, group.uri())?;
     }
     group.shared.standing = standing;
+    group.shared.version = (group.shared.version.0.saturating_add(1), Bytes::random(&mut tx.rng()));
     if standing == GroupStanding::Member {
         group.invitation = None;
         tx.put(&load_chat(tx, &Chat::Group(group.uri().clone()))?)?;

@@ -39,13 +39,13 @@ use crate::{
     link::tell_own_devices,
     model::{GroupPreferences, GroupStanding},
     tx::{Record, Tx},
-    wire::{OwnNote, SharedGroup},
+    wire::{OwnNote, SharedGroup, Stamp},
 };
 
 pub use backlog::{BacklogPlan, check_group, plan_backlog};
 pub(crate) use backlog::{
-    WAITING, add_group_gap, backlog_due, check_all_groups, guess_position, note_backlog_failing,
-    settle_page,
+    Position, WAITING, add_group_gap, backlog_due, check_all_groups, guess_position,
+    inherit_positions, note_backlog_failing, settle_page,
 };
 pub(crate) use chain::SeatRecord;
 pub use chain::{Chain, adopt_synced, known_revision};
@@ -123,6 +123,7 @@ impl Group {
                 standing,
                 preferences: GroupPreferences::default(),
                 version: (0, Bytes([0; 4])),
+                chosen: Stamp::default(),
                 position: None,
             },
             ledger: Ledger::new(uri.clone()),
@@ -214,7 +215,6 @@ pub(crate) fn amend_group(
 
 /// Stores a decision that was made here, and tells the account's other devices.
 pub(crate) fn share_group(tx: &Tx<'_>, group: &mut Group) -> Result<()> {
-    group.shared.version = (group.shared.version.0.saturating_add(1), Bytes::random(&mut tx.rng()));
     group.touch();
     tx.put(&*group)?;
     tx.update(RecordState::change_now)?;
@@ -226,6 +226,7 @@ pub(crate) fn shared_groups(tx: &Tx<'_>, with_positions: bool) -> Result<Vec<Sha
     let lasting = |group: &SharedGroup| {
         matches!(group.standing, GroupStanding::Member | GroupStanding::Leaving)
             || group.preferences.blocked
+            || group.chosen != Stamp::default()
     };
     let place = |group: SharedGroup| {
         let position = with_positions.then(|| shown_through(tx, &group.uri)).transpose()?;
@@ -248,10 +249,19 @@ pub(crate) fn merge_group(tx: &Tx<'_>, mut shared: SharedGroup, rekey: bool) -> 
     } else if group.shared.title.is_empty() {
         amend_group(tx, &shared.uri, |group| group.shared.title.clone_from(&shared.title))?;
     }
-    if group.standing() == GroupStanding::Halted || shared.version <= group.shared.version {
+    if group.standing() == GroupStanding::Halted {
         return Ok(());
     }
-    note_preferences(tx, &group, &shared.preferences)?;
+    let is_chosen = (shared.chosen, shared.version) > (group.shared.chosen, group.shared.version);
+    if is_chosen {
+        note_preferences(tx, &group, &shared.preferences)?;
+    } else {
+        (shared.chosen, shared.preferences) =
+            (group.shared.chosen, group.shared.preferences.clone());
+    }
+    if shared.version <= group.shared.version {
+        return if is_chosen { adopt_preferences(tx, group, shared) } else { Ok(()) };
+    }
     if (group.standing() == GroupStanding::Member) != (shared.standing == GroupStanding::Member) {
         check_group(tx, &shared.uri)?;
     }
@@ -270,6 +280,14 @@ pub(crate) fn merge_group(tx: &Tx<'_>, mut shared: SharedGroup, rekey: bool) -> 
     group.refresh();
     tx.put(&group)?;
     wake_group_mail(tx, group.uri())
+}
+
+/// The device that made the choice has told the account's relay.
+fn adopt_preferences(tx: &Tx<'_>, mut group: Group, shared: SharedGroup) -> Result<()> {
+    let SharedGroup { title, chosen, preferences, .. } = shared;
+    group.shared = SharedGroup { title, chosen, preferences, ..group.shared };
+    group.admitted = group.wanted_admission();
+    tx.put(&group)
 }
 
 /// The account's relay has been restored, so it is told every admission again. With `rekey`,

@@ -79,6 +79,7 @@ pub fn set_preferences(
     change(&mut preferences);
     note_preferences(tx, &group, &preferences)?;
     group.shared.preferences = preferences;
+    group.shared.chosen = tx.stamp(group.shared.chosen);
     let bytes = cbor::encode(&group.shared.preferences).len();
     Problem::at_most("bytes of tags and collection", bytes, PREFERENCES_BYTES)?;
     share_group(tx, &mut group)

@@ -15,9 +15,11 @@ use serde::{
 
 use super::{
     chats::reach_position,
+    deleted::is_deleted,
     gaps::fill_gap,
     mark_read,
-    messages::{find_message, load_message, save_message},
+    messages::{find_message, load_message, save_message, write_message},
+    query::row_for_restored,
     stored::{StoredMessage, identity_of},
 };
 use crate::{
@@ -100,7 +102,7 @@ impl ArchiveSave {
         if messages.is_empty() {
             return Ok(None);
         }
-        let is_new = |row| row > self.start.row || self.start.passed.contains(&row);
+        let is_new = |row| row > self.start.row || row < 0 || self.start.passed.contains(&row);
         self.added += messages.iter().filter(|message| is_new(message.row)).count() as u64;
         let object = seal_object(tx, "segment", &messages)?;
         self.segments.push(digest(&object));
@@ -175,9 +177,14 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
 /// Returns whether the message is new here. A known one only moves forward.
 fn restore_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
     let Some(mut known) = find_message(tx, &message.chat, &message.from, message.id)? else {
+        if is_deleted(tx, &message)? {
+            return Ok(false);
+        }
         tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
         reach_position(tx, &message.chat, message.era, message.counter)?;
-        save_message(tx, &mut message)?;
+        message.stored_at = message.stored_at.min(tx.now);
+        let row = row_for_restored(tx, message.stored_at)?;
+        write_message(tx, &mut message, Some(row))?;
         return fill_gap(tx, &message).map(|()| true);
     };
     if message.state() > known.state()
@@ -209,6 +216,17 @@ pub(crate) fn seal_object(tx: &Tx<'_>, kind: &str, value: &impl Serialize) -> Re
         .concat())
 }
 
+/// The version of the key that an object says it is under.
+pub(crate) fn key_of_object(object: &[u8]) -> Option<ListVersion> {
+    let ([_, generation, version, ..], _) = object.strip_prefix(MAGIC)?.as_chunks() else {
+        return None;
+    };
+    Some(ListVersion {
+        generation: u32::from_be_bytes(*generation),
+        version: u32::from_be_bytes(*version),
+    })
+}
+
 pub(crate) fn open_object<T: DeserializeOwned>(
     keyring: &Keyring,
     kind: &str,
@@ -226,9 +244,8 @@ pub(crate) fn open_object<T: DeserializeOwned>(
         return Err(Error::refused(ErrorCode::ArchiveTooNew, message));
     }
     let unopened = || damaged(name, "is damaged, or belongs to another account");
-    let key = keyring
-        .archive_key(ListVersion { generation: word(3), version: word(4) })
-        .ok_or_else(unopened)?;
+    let key =
+        key_of_object(object).and_then(|since| keyring.archive_key(since)).ok_or_else(unopened)?;
     let plaintext =
         aead::open(&key, Transcript::new("archive").field(kind).field(header).as_ref(), sealed)
             .map_err(|_| unopened())?;

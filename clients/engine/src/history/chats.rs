@@ -4,11 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use serde::Serialize;
 
-use super::{
-    messages::{query_messages, unread_count},
-    show_message,
-    stored::StoredMessage,
-};
+use super::{messages::unread_count, query::query_messages, show_message, stored::StoredMessage};
 use crate::{
     error::Result,
     identity::{load_contact, own_identity},
@@ -71,14 +67,14 @@ pub(crate) fn summarize_chats(tx: &Tx<'_>, chats: BTreeSet<Chat>) -> Result<Vec<
     for chat in chats {
         let newest = Query { limit: Some(1), ..Query::chat(chat.clone()) };
         let Some(last) = query_messages(tx, &newest, false)?.pop() else { continue };
-        let (row, unread, disappear_after) =
-            (last.row, unread_count(tx, &chat)?, timer_of(tx, &chat)?);
+        let (arrival, unread, disappear_after) =
+            ((last.stored_at, last.row), unread_count(tx, &chat)?, timer_of(tx, &chat)?);
         found.push((
-            row,
+            arrival,
             ChatSummary { chat, unread, last: show_message(tx, last)?, disappear_after },
         ));
     }
-    found.sort_by_key(|(row, _)| std::cmp::Reverse(*row));
+    found.sort_by_key(|(arrival, _)| std::cmp::Reverse(*arrival));
     Ok(found.into_iter().map(|(_, summary)| summary).collect())
 }
 
@@ -117,12 +113,7 @@ pub(crate) fn observe_in_chat(tx: &Tx<'_>, chat: &Chat, counter: u64) -> Result<
 /// Someone with a new identity counts from the start, and must still sort after the old one.
 pub(crate) fn begin_era(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let state = load_chat(tx, chat)?;
-    tx.put(&ChatState {
-        era: state.era + 1,
-        counter: 0,
-        timer: Timer { version: 0, ..state.timer },
-        ..state
-    })
+    tx.put(&ChatState { era: state.era + 1, counter: 0, ..state })
 }
 
 /// An old copy of the store has forgotten later messages, and must still write after them.
@@ -131,14 +122,19 @@ pub(crate) fn skip_ahead(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     reach_position(tx, chat, state.era, state.counter + ROLLBACK_STEP)
 }
 
-pub(crate) fn adopt_timer(tx: &Tx<'_>, chat: &Chat, timer: Timer) -> Result<()> {
+/// Returns whether the chat's timer has changed.
+pub(crate) fn adopt_timer(tx: &Tx<'_>, chat: &Chat, timer: Timer) -> Result<bool> {
     let state = load_chat(tx, chat)?;
-    tx.put(&ChatState { timer: state.timer.max(timer), ..state })
+    if timer <= state.timer {
+        return Ok(false);
+    }
+    let has_changed = timer.secs != state.timer.secs;
+    tx.put(&ChatState { timer, ..state }).map(|()| has_changed)
 }
 
 pub(crate) fn merge_chat(tx: &Tx<'_>, other: &ChatState) -> Result<()> {
     reach_position(tx, &other.chat, other.era, other.counter)?;
-    adopt_timer(tx, &other.chat, other.timer)
+    adopt_timer(tx, &other.chat, other.timer).map(drop)
 }
 
 /// Makes sure that what is written next sorts after this place.

@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     messages::{delete_message, load_message, message_before, save_message},
-    stored::StoredMessage,
+    stored::{StoredMessage, identity_of},
 };
 use crate::{
     error::Result,
     events::{emit, emit_message},
     model::{Chat, Event, Route},
     tx::{Record, Tx},
-    wire::{Body, Content, Letter, message_tag},
+    wire::{Body, Content, Deletion, Letter, message_tag},
 };
 
 /// The runs of one chat that can still be filled. Past this, a new one is only counted.
@@ -24,7 +24,7 @@ const RUNS: usize = 10_000;
 
 /// What each of a chat's gaps stands for: sequences in a group, and tags in a direct chat.
 #[derive(Serialize, Deserialize)]
-struct Gaps {
+pub(crate) struct Gaps {
     chat: Chat,
     runs: RangeMap<u64, Row>,
     until: Time,
@@ -88,8 +88,20 @@ pub(crate) fn add_gap_for(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
 
 /// Takes `message`, which has just been stored, out of the gap that stood for it.
 pub(crate) fn fill_gap(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
-    let Some(mut gaps) = tx.get::<Gaps>(message.chat.to_string())? else { return Ok(()) };
-    let item = item_of(message);
+    take_from_gap(tx, &message.chat, item_of(message))
+}
+
+/// Another device has deleted a message that has not come here. It is not missing, and is not taken if it comes.
+pub(crate) fn rule_out(
+    tx: &Tx<'_>,
+    Deletion { chat, from, id, sequence }: &Deletion,
+) -> Result<()> {
+    tx.first_sight("message", identity_of(chat, from, *id))?;
+    take_from_gap(tx, chat, sequence.unwrap_or_else(|| message_tag(id)))
+}
+
+fn take_from_gap(tx: &Tx<'_>, chat: &Chat, item: u64) -> Result<()> {
+    let Some(mut gaps) = tx.get::<Gaps>(chat.to_string())? else { return Ok(()) };
     let Some(&row) = gaps.runs.get(&item) else { return Ok(()) };
     gaps.runs.remove(item..item + 1);
     if gaps.runs.is_empty() { tx.delete::<Gaps>(gaps.key()) } else { tx.put(&gaps) }?;

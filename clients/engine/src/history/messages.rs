@@ -10,20 +10,29 @@ use restante_db::{
 use restante_protocol::{Address, ConversationUri, MessageId, Time};
 
 use super::{
-    search::{index_message, search_messages, unindex_message},
+    search::{index_message, unindex_message},
     stored::{StoredMessage, identity_of},
-    tombstones::{add_tombstone, load_tombstones},
+    tombstones::add_tombstone,
 };
 use crate::{
     error::{Error, ErrorCode, Result},
     link::withdraw_packets,
-    model::{Chat, MessageRef, Query, State},
+    model::{Chat, MessageRef, State},
     tx::Tx,
     wire::message_tag,
 };
 
 /// Adds a message, or saves the changes to one. Its text must not change once it is complete.
 pub(crate) fn save_message(tx: &Tx<'_>, message: &mut StoredMessage) -> Result<()> {
+    write_message(tx, message, None)
+}
+
+/// As [`save_message`]. A new one gets `new_row`, if that is given.
+pub(super) fn write_message(
+    tx: &Tx<'_>,
+    message: &mut StoredMessage,
+    new_row: Option<Row>,
+) -> Result<()> {
     let key = tx.tag("message", identity_of(&message.chat, &message.from, message.id));
     let indexed = message.row != 0
         && tx.number("SELECT NOT incomplete FROM messages WHERE row = ?", [message.row])? == 1;
@@ -44,9 +53,10 @@ pub(crate) fn save_message(tx: &Tx<'_>, message: &mut StoredMessage) -> Result<(
             tx.tag("author", &message.from),
             message.sent_at.millis(),
             message.stored_at.millis(),
+            new_row,
         ];
         let sql = "INSERT INTO messages (type, position, state, unread, incomplete, expires, value, key, \
-                   id, chat, author, sent_at, stored_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                   id, chat, author, sent_at, stored_at, row) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         message.row = tx.insert(sql, &*[changing, fixed].concat())?;
     } else {
         // Most changes are ticks, which then write no other index.
@@ -114,6 +124,19 @@ pub(crate) fn unread_messages(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMess
         "INDEXED BY messages_unread WHERE chat = ? AND unread AND NOT incomplete ORDER BY position",
         [chat_tag(tx, chat)],
     )
+}
+
+/// Of every chat, each by chat, author and id.
+pub(crate) fn all_unread(tx: &Tx<'_>) -> Result<Vec<(Chat, Address, MessageId)>> {
+    let sql = "SELECT row, key, value FROM messages INDEXED BY messages_unread WHERE unread";
+    tx.select(sql, [], usize::MAX, |row| {
+        Ok(read_message(tx, row)?.map(|it| (it.chat, it.from, it.id)))
+    })
+}
+
+pub(crate) fn rows_stored_before(tx: &Tx<'_>, chat: &Chat, before: Time) -> Result<Vec<Row>> {
+    let sql = "SELECT row FROM messages INDEXED BY messages_chat WHERE chat = ? AND stored_at < ?";
+    tx.rows(sql, (chat_tag(tx, chat), time(before)), |row| Ok(row.get(0)?))
 }
 
 pub(crate) fn unread_count(tx: &Tx<'_>, chat: &Chat) -> Result<u64> {
@@ -194,55 +217,7 @@ pub(crate) fn expired_messages(tx: &Tx<'_>, oldest: Time) -> Result<Vec<StoredMe
     select_messages(tx, &format!("WHERE row IN ({rows})"), (tx.certain.millis(), oldest.millis()))
 }
 
-/// The newest messages that match, oldest first.
-pub(crate) fn query_messages(
-    tx: &Tx<'_>,
-    query: &Query,
-    sent_only: bool,
-) -> Result<Vec<StoredMessage>> {
-    let mut filter = Filter::default();
-    filter.and("NOT incomplete AND (expires IS NULL OR expires > ?)", Some(time(tx.now)));
-    filter.and("chat = ?", query.chat.as_ref().map(|chat| blob(chat_tag(tx, chat))));
-    filter.and("author = ?", query.from.as_ref().map(|from| blob(tx.tag("author", from))));
-    filter.and("type = ?", query.content_type.as_ref().map(|name| blob(tx.tag("type", name))));
-    filter.and("sent_at >= ?", query.since.map(time));
-    filter.and("sent_at < ?", query.until.map(time));
-    filter.and("state = ?", query.state.map(|state| Value::Integer(state as i64)));
-    filter.and("+state >= ?", sent_only.then_some(Value::Integer(0)));
-    filter.and("unread = ?", query.unread.then_some(Value::Integer(1)));
-
-    // A search walks its index, which is in the order of arrival.
-    let by_position = query.chat.is_some() && query.text.is_none();
-    if let Some(id) = query.before {
-        let kept = messages_with_id(tx, id)?.into_iter().map(|message| message.place());
-        let deleted = load_tombstones(tx, id)?.into_iter().map(|tombstone| tombstone.place);
-        let anchor = kept
-            .chain(deleted)
-            .filter(|place| query.chat.as_ref().is_none_or(|chat| *chat == place.chat))
-            .min_by_key(|place| place.row);
-        let anchor = anchor.ok_or_else(|| {
-            Error::invalid(ErrorCode::UnknownMessage, format!("there is no message {id} here"))
-        })?;
-        filter.and("position < ?", by_position.then_some(Value::Blob(anchor.position.0)));
-        filter.and("row < ?", (!by_position).then_some(Value::Integer(anchor.row)));
-    }
-
-    let limit = query.limit.unwrap_or(usize::MAX);
-    let mut messages = match &query.text {
-        Some(text) => search_messages(tx, text, filter, limit)?,
-        None => {
-            let order = if by_position { "position" } else { "row" };
-            let clause =
-                format!("WHERE {} ORDER BY {order} DESC LIMIT ?", filter.clauses.join(" AND "));
-            filter.values.push(Value::Integer(limit.try_into().unwrap_or(-1)));
-            select_messages(tx, &clause, rusqlite::params_from_iter(filter.values))?
-        }
-    };
-    messages.reverse();
-    Ok(messages)
-}
-
-fn chat_tag(tx: &Tx<'_>, chat: &Chat) -> [u8; 16] {
+pub(super) fn chat_tag(tx: &Tx<'_>, chat: &Chat) -> [u8; 16] {
     tx.tag("chat", chat.to_string())
 }
 
@@ -257,7 +232,7 @@ pub(crate) fn has_queued(tx: &Tx<'_>, chat: &Chat) -> Result<bool> {
     Ok(tx.number(sql, (State::Queued as u8, chat_tag(tx, chat)))? > 0)
 }
 
-fn select_messages(
+pub(super) fn select_messages(
     tx: &Tx<'_>,
     clause: &str,
     parameters: impl rusqlite::Params,
@@ -275,26 +250,6 @@ pub(crate) fn read_message(
     Ok(tx.open_row(Table::Messages, found)?.map(|message| StoredMessage { row, ..message }))
 }
 
-/// Conditions on `messages`, each with one bound value.
-#[derive(Default)]
-pub(crate) struct Filter {
-    pub(crate) clauses: Vec<&'static str>,
-    pub(crate) values: Vec<Value>,
-}
-
-impl Filter {
-    pub(crate) fn and(&mut self, clause: &'static str, value: Option<Value>) {
-        if let Some(value) = value {
-            self.clauses.push(clause);
-            self.values.push(value);
-        }
-    }
-}
-
-fn blob(tag: [u8; 16]) -> Value {
-    Value::Blob(tag.to_vec())
-}
-
-fn time(time: Time) -> Value {
+pub(super) fn time(time: Time) -> Value {
     Value::Integer(time.millis().cast_signed())
 }

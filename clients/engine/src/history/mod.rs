@@ -2,10 +2,12 @@
 
 mod archive;
 mod chats;
+mod deleted;
 mod erased;
 mod fold;
 mod gaps;
 mod messages;
+mod query;
 mod receipts;
 mod search;
 mod stored;
@@ -15,35 +17,38 @@ mod unseen;
 mod uploads;
 
 use gaps::fill_gap;
-use messages::{picked_message, unread_messages};
+use messages::unread_messages;
 use restante_protocol::{Address, MessageId, ack::AckState, api::account::ReportAbuse, limits};
 
 use crate::{
+    account::may_be_read_elsewhere,
     deferred::{Wait, wake},
     error::{Error, ErrorCode, Result},
     events::{emit_message, emit_unreadable, journal_tick},
     identity::is_request,
     jobs::Job,
-    link::tell_own_devices,
+    link::{compare_with_own_devices, tell_own_devices},
     model::{Chat, FileInfo, Message, MessageRef, Query, ReadReceiptPolicy, Route, State},
     tx::Tx,
     wire::{Body, Content, IDS_PER_RECEIPT, Letter, MediaRef, OwnNote},
 };
 
 pub use archive::{ArchiveSave, MANIFEST, Manifest, OBJECT_BYTES, Segment, segment_name};
-pub(crate) use archive::{open_object, seal_object};
+pub(crate) use archive::{key_of_object, open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
     adopt_timer, begin_era, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat,
     reach_position, skip_ahead, summarize_chats,
 };
 pub(crate) use erased::{MessageTrace, erased_in};
-pub(crate) use gaps::{GapPlace, add_gap, add_gap_for};
+pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, rule_out};
 pub(crate) use messages::{
-    awaiting_ticks, delete_message, expired_messages, find_message, has_queued,
-    incomplete_messages, load_message, messages_to_redate, messages_with_id, query_messages,
-    queued_count, queued_messages, queued_rows, save_message, sequenced_within, tags_since,
+    all_unread, awaiting_ticks, delete_message, expired_messages, find_message, has_queued,
+    incomplete_messages, load_message, messages_to_redate, messages_with_id, picked_message,
+    queued_count, queued_messages, queued_rows, rows_stored_before, save_message, sequenced_within,
+    tags_since,
 };
+pub(crate) use query::query_messages;
 pub use receipts::{OwedReceipt, settle_receipts};
 pub(crate) use receipts::{owe_receipt, owes_receipts, receipts_owed};
 pub(crate) use search::index_message;
@@ -82,10 +87,6 @@ pub(crate) fn mark_chat_read(
         tell_own_devices(tx, OwnNote::Read { chat: chat.clone(), messages }, None)?;
     }
     unread.into_iter().map(|message| show_message(tx, message)).collect()
-}
-
-pub fn delete_picked(tx: &Tx<'_>, message: &MessageRef) -> Result<()> {
-    picked_message(tx, message)?.map_or(Ok(()), |message| erase_message(tx, message, "cancelled"))
 }
 
 /// A received message's author and text, for the relay's operator.
@@ -177,7 +178,8 @@ pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<b
         if acknowledged {
             owe_receipt(tx, &message, AckState::DeliveredClient)?;
         }
-        return Ok(false);
+        // Another device may have deleted it before it came.
+        return fill_gap(tx, &message).map(|()| false);
     }
     if !message.unread {
         start_timer(tx, &mut message);
@@ -189,6 +191,9 @@ pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<b
         emit_message(tx, message.row)?;
     }
     wake(tx, &Wait::Message(&message.chat, message.id))?;
+    if message.unread && may_be_read_elsewhere(tx, message.sent_at)? {
+        compare_with_own_devices(tx)?;
+    }
     if message.incomplete {
         tx.touch(Job::FetchText { message: message.row, from: message.from.clone() });
     }
@@ -246,30 +251,5 @@ impl StoredMessage {
             quiet: false,
             missing: None,
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use ticks::sent_message;
-
-    use super::*;
-    use crate::fixture::{Fixture, address};
-
-    #[test]
-    fn deleting_a_message_spares_another_authors_with_the_same_id() {
-        let (alice, bob) = (Fixture::new("alice"), address("bob"));
-        let chat = Chat::Direct(bob.clone());
-        let id = alice.queue(&chat, "mine").unwrap();
-        alice.with(|tx| {
-            let mine = sent_message(tx, id)?;
-            save_message(tx, &mut StoredMessage { row: 0, from: bob.clone(), ticks: None, ..mine })
-        });
-
-        let refusal = alice.with(|tx| Ok(delete_picked(tx, &id.into()).unwrap_err()));
-        assert_eq!(refusal.error_code(), ErrorCode::AmbiguousMessage);
-        alice.with(|tx| delete_picked(tx, &MessageRef::new(id, bob)));
-        let left = alice.with(|tx| list_messages(tx, &Query::chat(chat)));
-        assert_eq!(Vec::from_iter(left.iter().map(|message| &message.from)), [alice.address()]);
     }
 }

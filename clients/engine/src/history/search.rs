@@ -12,11 +12,7 @@ use icu_properties::props::{
 use restante_db::rusqlite::{self, types::Value};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{
-    fold::fold,
-    messages::{Filter, read_message},
-    stored::StoredMessage,
-};
+use super::{fold::fold, messages::read_message, query::Filter, stored::StoredMessage};
 use crate::{
     error::{Error, ErrorCode, Result},
     tx::Tx,

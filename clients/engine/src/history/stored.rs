@@ -86,7 +86,12 @@ impl StoredMessage {
     }
 
     pub(crate) fn place(&self) -> Place {
-        Place { chat: self.chat.clone(), position: Blob(self.position()), row: self.row }
+        Place {
+            chat: self.chat.clone(),
+            position: Blob(self.position()),
+            row: self.row,
+            stored_at: self.stored_at,
+        }
     }
 
     /// Sorts a chat the same way on every device. The id settles concurrent messages.
@@ -120,6 +125,8 @@ pub(crate) struct Place {
     pub(crate) chat: Chat,
     pub(crate) position: Blob,
     pub(crate) row: Row,
+    #[serde(default)]
+    pub(crate) stored_at: Time,
 }
 
 /// What makes two messages the same one.

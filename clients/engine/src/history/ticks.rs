@@ -4,7 +4,8 @@ use restante_db::Row;
 use restante_protocol::{Address, DeviceId, MessageId};
 
 use super::{
-    messages::{load_message, messages_with_id, query_messages, queued_rows, save_message},
+    messages::{load_message, messages_with_id, queued_rows, save_message},
+    query::query_messages,
     start_timer,
     stored::StoredMessage,
     tombstones::deleted_status,

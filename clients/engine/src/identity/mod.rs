@@ -23,7 +23,7 @@ use crate::{
     jobs::Job,
     model::{AccountState, Standing},
     tx::{Record, Tx, keys_are_damaged},
-    wire::{Remembered, Tokens},
+    wire::{Remembered, Stamp, Tokens},
 };
 
 pub(crate) use change_log::load_change_log;
@@ -66,6 +66,12 @@ pub struct Contact {
     pub(crate) decisions: u64,
     /// Recovery keys that were replaced by trusting a new one. Mail under them is old, not a change.
     pub(crate) former_pins: Vec<PublicKey>,
+    /// When the user trusted `pin`, unless it is the first that was seen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trusted: Option<Stamp>,
+    /// A key that the user has since trusted on another device. It is taken once their relay shows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trusted_elsewhere: Option<(PublicKey, Option<Stamp>)>,
     /// They are to be looked up, and the link to each of their devices is then to start afresh.
     pub(crate) broken: bool,
 
@@ -134,6 +140,8 @@ impl Contact {
             unblocked: None,
             decisions: 0,
             former_pins: Vec::new(),
+            trusted: None,
+            trusted_elsewhere: None,
             broken: false,
 
             engaged: false,
@@ -312,16 +320,34 @@ impl Contact {
 }
 
 impl Contact {
+    /// A key that the user has trusted on another device since this one's.
+    pub(crate) fn later_trust(&self) -> Option<(PublicKey, Option<Stamp>)> {
+        self.trusted_elsewhere.filter(|(_, at)| *at > self.trusted)
+    }
+
     pub(crate) fn basics(self) -> Remembered {
+        if let Some((key, trusted)) = self.later_trust() {
+            return Self {
+                pin: Some(key),
+                from_group: false,
+                trusted,
+                link: None,
+                tokens: None,
+                ..self
+            }
+            .basics();
+        }
         let pin = self.pin.filter(|_| !self.from_group);
-        let Self { address, standing, decisions, engaged, link, tokens, unblocked, .. } = self;
-        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked }
+        let Self {
+            address, standing, decisions, engaged, link, tokens, unblocked, trusted, ..
+        } = self;
+        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked, trusted }
     }
 }
 
 impl From<Remembered> for Contact {
     fn from(
-        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked }: Remembered,
+        Remembered { address, pin, standing, decisions, engaged, link, tokens, unblocked, trusted }: Remembered,
     ) -> Self {
         // The token may have been replaced since. If it is dropped, there is nothing to wait for.
         let tokens = tokens.map(|tokens| Tokens { serial: 0, expires: Time::default(), ..tokens });
@@ -332,6 +358,7 @@ impl From<Remembered> for Contact {
             engaged,
             link,
             unblocked,
+            trusted,
             tokens,
             due: Some(Time::default()),
             ..Self::new(address)

@@ -9,17 +9,17 @@ use super::{
     input::{Input, submit},
 };
 use crate::{
-    account::{Keyring, PREKEYS_GOOD_FOR, SIGNED_PREKEY_LIFE, load_me},
+    account::{PREKEYS_GOOD_FOR, SIGNED_PREKEY_LIFE, load_me},
     calls::apply_call,
-    contacts::{adopt_grant, adopt_identity, merge_contact},
+    contacts::{adopt_grant, adopt_identity, check_timer, take_timer},
+    devices::merge_entry,
     error::Result,
     events::emit_unreadable,
-    groups::merge_group,
-    history::{StoredMessage, adopt_timer, merge_chat, observe_in_chat, store_message},
+    history::{StoredMessage, observe_in_chat, store_message},
     identity::{Contact, Peer, VerifiedIdentity, load_contact, load_peer},
     link::owe_work,
     model::{Chat, Route, Standing},
-    policy::adopt_policy,
+    replica::{answer_comparison, answer_unread},
     tx::Tx,
     wire::{Letter, OwnNote, Payload},
 };
@@ -80,6 +80,7 @@ pub(crate) fn apply_payload(
             if route != Route::Anonymous {
                 contact.note_detour(tx.now);
             }
+            check_timer(tx, contact, device, letter.lifetime)?;
             store_letter(tx, &Chat::Direct(from.clone()), &from, letter, route, false)
         }
         Payload::Copies(copies) => {
@@ -98,9 +99,9 @@ pub(crate) fn apply_payload(
             apply_receipt(tx, &from, signer, &receipt)
         }
         Payload::Identity { identity } => apply_announcement(tx, contact, identity),
-        Payload::Timer(timer) => adopt_timer(tx, &Chat::Direct(from), timer),
+        Payload::Timer(timer) => take_timer(tx, contact, device, timer),
         Payload::Call(note) => apply_call(tx, contact, note),
-        Payload::Own(note) if from == load_me(tx)?.address => apply_own(tx, note),
+        Payload::Own(note) if from == load_me(tx)?.address => apply_own(tx, device, note),
         Payload::Own(_) => emit_unreadable(tx, "forged", Some(&from)),
         Payload::Grant(_) | Payload::Prekeys { .. } | Payload::Hello {} | Payload::Void => Ok(()),
     }
@@ -114,7 +115,8 @@ fn apply_announcement(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) ->
     adopt_identity(tx, contact, identity)
 }
 
-fn apply_own(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
+fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
+    let sender = || load_peer(tx, &load_me(tx)?.address, device);
     match note {
         OwnNote::Sent { to, letter, route } => {
             store_letter(tx, &Chat::Direct(to), &load_me(tx)?.address, letter, route, true)
@@ -123,15 +125,20 @@ fn apply_own(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
             let read = |message| submit(tx, Input::ReadElsewhere { chat: chat.clone(), message });
             messages.into_iter().try_for_each(read)
         }
-        OwnNote::Contacts(contacts) => {
-            contacts.into_iter().try_for_each(|contact| merge_contact(tx, contact))
+        OwnNote::Compare(digests) => {
+            let mut peer = sender()?;
+            answer_comparison(tx, &mut peer, &digests)?;
+            tx.put(&peer)
         }
-        OwnNote::Group(group) => merge_group(tx, group, false),
-        OwnNote::Chat(state) => merge_chat(tx, &state),
-        OwnNote::Policy(policy) => adopt_policy(tx, &policy),
-        OwnNote::ArchiveKey(key) => {
-            tx.amend("", |keyring: &mut Keyring| keyring.add_archive_key(key))
+        OwnNote::Unread { chat, messages } => {
+            let mut peer = sender()?;
+            answer_unread(tx, &mut peer, chat, messages)?;
+            tx.put(&peer)
         }
+        OwnNote::Several(notes) => {
+            notes.into_iter().try_for_each(|note| apply_own(tx, device, note))
+        }
+        entry => merge_entry(tx, entry),
     }
 }
 

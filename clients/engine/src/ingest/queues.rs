@@ -21,7 +21,7 @@ use super::{
 use crate::{
     account::{
         InboxState, OwnTokens, Prekeys, Setup, compare_tokens, is_foreign_mark, is_known_mark,
-        note_mark, outdate_mark,
+        load_me, note_mark, outdate_mark,
     },
     contacts::{Mailbox, adopt_own_identity, mailbox_is_gone},
     devices::note_old_copy,
@@ -54,9 +54,12 @@ impl Record for Unreleased {
     }
 }
 
-/// Each mailbox to drain, with the entry up to which it is known to be empty.
+/// Each mailbox to drain, with the entry up to which it is known to be empty. Those of the account's
+/// own devices come first, so that a block or a deletion holds for the mail that has waited.
 pub fn mailboxes_to_drain(tx: &Tx<'_>) -> Result<Vec<(DrainKey, Option<EntryId>)>> {
-    let drained = tx.all::<Mailbox>()?.into_iter().filter(Mailbox::is_drained);
+    let (me, mut mailboxes) = (load_me(tx)?.address, tx.all::<Mailbox>()?);
+    mailboxes.sort_by_key(|mailbox| mailbox.contact != me);
+    let drained = mailboxes.into_iter().filter(Mailbox::is_drained);
     Ok(drained.map(|mailbox| (mailbox.drain_key, mailbox.settled)).collect())
 }
 
@@ -106,7 +109,9 @@ pub fn take_inbox_news(tx: &Tx<'_>, page: &InboxPage, offered: Option<Mark>) -> 
     let last = tx.update(|inbox: &mut InboxState| inbox.drained.replace(tx.now))?;
     if let Some(since) = last.filter(|last| tx.now.since(*last) >= limits::RETENTION) {
         // Mail has expired, and perhaps every route by which its senders could say so.
-        tx.update(|inbox: &mut InboxState| inbox.absent_since = Some(since))?;
+        tx.update(|inbox: &mut InboxState| {
+            (inbox.absent_since, inbox.behind) = (Some(since), Some(tx.now))
+        })?;
         ask_contacts(tx)?;
     }
     if tx.update(|inbox: &mut InboxState| std::mem::replace(&mut inbox.overflow, page.overflow))?

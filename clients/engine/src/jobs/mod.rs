@@ -21,6 +21,8 @@ pub(crate) use table::{back_off, reset_backoff, set_due};
 pub enum Job {
     /// Brings a store that is an old copy up to date.
     RenewOldCopy,
+    /// Merges the recovery record, which has what the account's other devices chose while this one was away.
+    ReadRecoveryRecord,
     /// Gives the relay the account's new delivery and presence tokens.
     PublishTokens,
     /// Registers or revokes a contact's link, and makes their mailbox.
@@ -90,13 +92,14 @@ pub enum JobClass {
 
 impl Job {
     /// The jobs that every device of an account has.
-    pub(crate) const ROUTINE: [Self; 7] = [
+    pub(crate) const ROUTINE: [Self; 8] = [
         Self::ListGroups,
         Self::PublishTokens,
         Self::PublishPrekeys,
         Self::StockMailboxTokens,
         Self::PublishWakeToken,
         Self::SaveRecoveryRecord,
+        Self::ReadRecoveryRecord,
         Self::AskAboutLogin,
     ];
 

@@ -9,7 +9,7 @@ use restante_db::Row;
 use restante_protocol::{Address, Bytes, DeviceId, Time};
 
 use crate::{
-    error::Result,
+    error::{ErrorCode, Result},
     identity::{Contact, Peer, load_peer, own_identity, peer_key},
     jobs::Job,
     tx::Tx,
@@ -25,7 +25,8 @@ pub(crate) use route::{PostRoute, choose_route, planned_route, uses_mailboxes_bo
 pub use timer::check_link;
 pub(crate) use timer::{await_ack, take_ack};
 pub(crate) use work::{
-    LinkWork, ask_contacts, ask_devices, link_work_due, offer_later, offer_to, owe_work,
+    LinkWork, ask_contacts, ask_devices, compare_with_own_devices, link_work_due, offer_later,
+    offer_to, owe_work,
 };
 
 pub(crate) fn enqueue_for(
@@ -60,7 +61,11 @@ pub(crate) fn append_packet(tx: &Tx<'_>, peer: &mut Peer, packet: Packet) -> Res
 }
 
 pub(crate) fn tell_own_devices(tx: &Tx<'_>, note: OwnNote, message: Option<Row>) -> Result<()> {
-    let identity = own_identity(tx)?;
+    let identity = match own_identity(tx) {
+        // They learn of it when they next compare.
+        Err(error) if error.error_code() == ErrorCode::NotApproved => return Ok(()),
+        identity => identity?,
+    };
     if identity.devices.len() == 1 {
         return Ok(());
     }

@@ -4,8 +4,9 @@ use restante_protocol::{Address, DeviceId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    account::load_me,
     error::Result,
-    identity::{Contact, Peer, peer_key},
+    identity::{Contact, Peer, load_contact, peer_key},
     jobs::Job,
     tx::{Record, Tx},
 };
@@ -108,4 +109,12 @@ pub(crate) fn ask_contacts(tx: &Tx<'_>) -> Result<()> {
 
 pub(crate) fn link_work_due(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>> {
     Ok(tx.within::<LinkWork>(address)?.iter().map(|work| work.due).min())
+}
+
+/// Has the account's other devices say what they know that this one does not. A comparison goes
+/// with every summary to them, and so shares its budget.
+pub(crate) fn compare_with_own_devices(tx: &Tx<'_>) -> Result<()> {
+    let own = load_contact(tx, &load_me(tx)?.address)?;
+    let compare = |device| owe_work(tx, &own.address, device, |work| work.summarize(tx.now));
+    own.other_devices(tx)?.into_iter().try_for_each(compare)
 }

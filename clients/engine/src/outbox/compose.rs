@@ -6,7 +6,7 @@ use restante_db::Row;
 use restante_protocol::{Code, MessageId, Problem, Transcript, cbor};
 
 use crate::{
-    account::{load_keyring, load_me},
+    account::{RecordState, load_keyring, load_me},
     contacts::set_standing,
     error::{Error, ErrorCode, Result},
     events::journal_tick,
@@ -185,12 +185,15 @@ pub(crate) fn dispatch_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<(
 /// In a direct chat it holds for both people; in a group, for this account's messages.
 pub fn set_timer(tx: &Tx<'_>, chat: &Chat, after: Option<Duration>) -> Result<()> {
     let mut state = load_chat(tx, chat)?;
-    let version = state.timer.version.saturating_add(1);
+    let version = state.timer.version.saturating_add(1).max(tx.now.millis());
     state.timer = Timer { version, secs: after.map(|after| after.as_secs()) };
     tx.put(&state)?;
     if let Chat::Direct(address) = chat {
         open_chat(tx, chat)?;
         add_packet(tx, address, &Packet::new(tx, Payload::Timer(state.timer)))?;
+        tx.update(|record: &mut RecordState| record.change_later(tx.now))?;
+    } else {
+        tx.update(RecordState::change_now)?;
     }
     tell_own_devices(tx, OwnNote::Chat(state), None)
 }

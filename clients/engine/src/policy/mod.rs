@@ -3,10 +3,10 @@
 
 mod file;
 
-use restante_protocol::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    account::RecordState,
     error::Result,
     link::tell_own_devices,
     model::ReadReceiptPolicy,
@@ -57,9 +57,9 @@ pub fn adopt_policy_file(tx: &Tx<'_>, policy: ReadReceiptPolicy) -> Result<()> {
     if known.policy == policy {
         return Ok(());
     }
-    let version = (known.version.0.saturating_add(1), Some(Bytes::random(&mut tx.rng())));
-    let shared = SharedPolicy { version, policy };
+    let shared = SharedPolicy { version: tx.stamp(known.version), policy };
     tx.put(&shared)?;
+    tx.update(RecordState::change_now)?;
     tell_own_devices(tx, OwnNote::Policy(shared), None)
 }
 

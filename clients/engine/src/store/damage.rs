@@ -16,6 +16,7 @@ use crate::{
     link::withdraw_packets,
     model::State,
     outbox::dispatch_message,
+    replica::restore_settings,
     tx::{Record, Tx},
 };
 
@@ -52,6 +53,7 @@ pub(crate) fn clear_damage(tx: &Tx<'_>) -> Result<bool> {
             }
             (_, Some(Settings::KIND)) if tx.get::<Settings>("")?.is_none() => {
                 tx.put(&Settings::when_damaged()?.unwrap_or_default())?;
+                restore_settings(tx)?;
             }
             _ => {}
         }

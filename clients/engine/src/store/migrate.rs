@@ -20,14 +20,17 @@ use crate::{
     error::Result,
     groups::{DRAFTS, KeyTransfer, SeatRecord, group_uris, guess_position},
     history::{OwedReceipt, index_message, load_message, query_messages, save_message},
-    identity::{Awaited, Contact, Peer, load_peer, note_crowd, note_old_seat, peer_key},
+    identity::{
+        Awaited, Contact, Peer, load_peer, note_crowd, note_old_seat, own_identity, peer_key,
+    },
     ingest::{Arrival, Input, Waiting},
-    link::owe_work,
+    link::{owe_work, tell_own_devices},
     link_state::Link,
     model::{Chat, Query, State},
     policy::PolicyMirror,
+    replica::keep_private_settings,
     tx::{Record, Tx},
-    wire::SharedPolicy,
+    wire::{SharedPolicy, Stamp},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -145,6 +148,7 @@ pub(crate) fn migrate(tx: &Tx<'_>, from: u32) -> Result<()> {
         derive_members(tx)?;
         note_crowd(tx)?;
         tx.put(&PolicyMirror(tx.single::<SharedPolicy>()?.policy))?;
+        derive_replica(tx)?;
         move_to_deferred(tx)?;
         derive_from_messages(tx)?;
     }
@@ -200,6 +204,15 @@ fn derive_positions(tx: &Tx<'_>) -> Result<()> {
     }
     // So that the devices can read it.
     tx.update(RecordState::change_now)
+}
+
+/// Format 1 had settings for each device, and did not say which keys the user had trusted.
+fn derive_replica(tx: &Tx<'_>) -> Result<()> {
+    for contact in tx.all::<Contact>()?.into_iter().filter(|it| !it.former_pins.is_empty()) {
+        tx.put(&Contact { trusted: Some(Stamp::default()), ..contact })?;
+    }
+    let notes = keep_private_settings(tx)?.into_iter();
+    notes.filter(|_| own_identity(tx).is_ok()).try_for_each(|note| tell_own_devices(tx, note, None))
 }
 
 /// Format 1 kept the keys of fellow members only in each group.

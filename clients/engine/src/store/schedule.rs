@@ -8,7 +8,7 @@ use crate::{
     },
     contacts::{DeadSeed, Mailbox, closing_due, link_update, lookup_due, mailbox_due},
     deferred::{WaitKind, next_deferred_due, wake_all},
-    devices::{OldCopy, is_old_copy, record_due},
+    devices::{OldCopy, is_old_copy, reading_due, record_due},
     error::Result,
     groups::{
         DoubtedMembers, Group, KeyTransfer, WantedKey, backlog_due, group_post_due,
@@ -68,6 +68,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
             now(update.inbox.is_some() || update.mailboxes.is_some())
         }
         Job::SaveRecoveryRecord => record_due(tx)?,
+        Job::ReadRecoveryRecord => reading_due(tx)?,
         Job::AskAboutLogin => now(relay_has_login(tx)?.is_none()),
         Job::DiscardCopy(name) => copy_due(tx, *name)?,
     })

@@ -14,7 +14,9 @@ use crate::{
     error::Result,
     jobs::{Job, reset_backoff},
     model::{IdentityChange, ManagerKey},
+    wire::Stamp,
 };
+use restante_protocol::Bytes;
 
 pub use records::Record;
 pub(crate) use records::{forget_expired_records, keys_are_damaged};
@@ -44,6 +46,8 @@ pub struct Effects {
     pub scheduled: bool,
     /// A line waits for the journal's file.
     pub journaled: bool,
+    /// A message has been deleted, and may linger in the write-ahead log.
+    pub erased: bool,
 }
 
 impl<'a> Tx<'a> {
@@ -64,6 +68,11 @@ impl<'a> Tx<'a> {
         }
         self.touch(job);
         Ok(())
+    }
+
+    /// For a choice that is made now, in place of the one with `last`.
+    pub(crate) fn stamp(&self, last: Stamp) -> Stamp {
+        last.next(self.now, Bytes::random(&mut self.rng()))
     }
 
     pub(crate) fn note_scheduled(&self) {

@@ -17,7 +17,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use content::{display_name, media_types};
 pub(crate) use copies::{Held, MessageCopy, OwnView, Summary, message_tag};
 pub(crate) use own::{
-    ArchiveKey, ChatState, OwnNote, Remembered, SharedContact, SharedGroup, SharedPolicy, Timer,
+    ArchiveKey, ChatState, Cleared, Deletion, OwnNote, Remembered, SharedContact, SharedGroup,
+    SharedPolicy, SharedSetting, Stamp, Timer,
 };
 pub(crate) use receipt::{IDS_PER_RECEIPT, Receipt};
 
@@ -70,6 +71,7 @@ impl Payload {
                 | Self::Offer { .. }
                 | Self::Skipped { .. }
                 | Self::Copies(_)
+                | Self::Own(OwnNote::Compare(_))
         )
     }
 }

@@ -28,6 +28,54 @@ pub(crate) enum OwnNote {
     Group(SharedGroup),
     Policy(SharedPolicy),
     ArchiveKey(ArchiveKey),
+    Setting(SharedSetting),
+    Deleted(Deletion),
+    Cleared(Cleared),
+    /// One digest for each bucket of the sender's replica. The answer is what the buckets that differ hold.
+    Compare(Vec<Bytes<8>>),
+    /// What the sender shows as unread, each by author and id. The answer is a `Read`.
+    Unread {
+        chat: Chat,
+        messages: Vec<(Address, MessageId)>,
+    },
+    Several(Vec<OwnNote>),
+}
+
+/// Orders the choices about one thing. The later wins, also if it was made without knowledge of the earlier.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Stamp(u64, Option<Bytes<8>>);
+
+impl Stamp {
+    /// `random` settles choices that were made in the same millisecond.
+    pub(crate) fn next(self, now: Time, random: Bytes<8>) -> Self {
+        Self(self.0.saturating_add(1).max(now.millis()), Some(random))
+    }
+}
+
+/// One field of the account's settings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct SharedSetting {
+    pub(crate) name: String,
+    pub(crate) stamp: Stamp,
+    /// JSON text.
+    pub(crate) value: String,
+}
+
+/// A message that the user has deleted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Deletion {
+    pub(crate) chat: Chat,
+    pub(crate) from: Address,
+    pub(crate) id: MessageId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sequence: Option<u64>,
+}
+
+/// The user has deleted a chat, and with it whatever any device stored there before this time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Cleared {
+    pub(crate) chat: Chat,
+    pub(crate) before: Time,
 }
 
 /// The least from which a chat can be taken up again. Short names, as the record has a size limit.
@@ -49,6 +97,9 @@ pub(crate) struct Remembered {
     pub(crate) tokens: Option<Tokens>,
     #[serde(rename = "u", default, skip_serializing_if = "Option::is_none")]
     pub(crate) unblocked: Option<Time>,
+    /// When the user trusted `pin`, unless it is the first that was seen.
+    #[serde(rename = "r", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trusted: Option<Stamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,8 +117,11 @@ pub(crate) struct SharedGroup {
     pub(crate) title: String,
     pub(crate) standing: GroupStanding,
     pub(crate) preferences: GroupPreferences,
-    /// The higher wins.
+    /// Of the standing. The higher wins.
     pub(crate) version: (u64, Bytes<4>),
+    /// Of the preferences. Format 1 had none, and went by `version`.
+    #[serde(default)]
+    pub(crate) chosen: Stamp,
     /// For a device that has just joined the account: the sequence after which its messages begin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) position: Option<u64>,
@@ -91,7 +145,7 @@ pub(crate) struct Timer {
 /// The policy that the account's devices agree on. The highest version wins.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SharedPolicy {
-    pub(crate) version: (u64, Option<Bytes<8>>),
+    pub(crate) version: Stamp,
     pub(crate) policy: ReadReceiptPolicy,
 }
 

@@ -62,6 +62,17 @@ impl Core {
         self.flush(required).await
     }
 
+    /// Lets this home be set up again, if the relay says that its device has been revoked.
+    pub(super) async fn vacate_if_revoked(&self) -> Result<()> {
+        if self.store.read(devices::check_vacant).is_ok() {
+            return Ok(());
+        }
+        match self.drain().await {
+            Err(error) if error.is(Code::UnknownDevice) => self.store.write(devices::note_revoked),
+            outcome => outcome,
+        }
+    }
+
     /// Collects the welcome, if this device is waiting for one.
     pub(crate) async fn finish_linking(&self) -> Result<()> {
         if !self.store.read(devices::awaits_approval)? {

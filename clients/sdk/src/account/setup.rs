@@ -49,11 +49,16 @@ impl Client {
 
     /// Sets up a new device, and returns the code to give to [`Self::approve_device`] on the first.
     /// Once it is approved, the device works at its next call.
+    ///
+    /// The home of a device that has been revoked can be set up again, and keeps its history.
     pub async fn request_device(
         options: Options,
         name: &str,
         relay: &str,
     ) -> Result<(Self, String)> {
+        if let Ok(earlier) = Self::open(options.clone()) {
+            earlier.0.vacate_if_revoked().await?;
+        }
         let setup = PendingSetup::begin(&options, name, relay, None).await?;
         // A device that was approved meanwhile has keys that must not be replaced.
         if let Ok(earlier) = Self::open_on(Arc::clone(&setup.net.platform), options.clone())

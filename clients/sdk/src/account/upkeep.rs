@@ -58,8 +58,17 @@ impl Core {
             return Ok(());
         }
         let (changes, call) = self.store.read(devices::seal_recovery_record)?;
-        self.signed(&call).await?;
-        self.store.write_unsynced(|tx| devices::note_record_saved(tx, changes))
+        match self.signed(&call).await {
+            // The job is still due, and its next run writes what both know.
+            Err(error) if error.is(Code::Conflict) => self.read_recovery_record().await,
+            Err(error) => Err(error),
+            Ok(_) => self.store.write_unsynced(|tx| devices::note_record_saved(tx, changes, &call)),
+        }
+    }
+
+    pub(crate) async fn read_recovery_record(&self) -> Result<()> {
+        let record = self.signed(&FetchRecord {}).await?.record;
+        self.store.write(|tx| devices::merge_recovery_record(tx, record.as_ref()))
     }
 
     pub(crate) async fn renew_old_copy(&self) -> Result<()> {

@@ -6,7 +6,7 @@ mod location;
 
 use std::time::Duration;
 
-use restante_engine::{contacts, groups, history, outbox};
+use restante_engine::{contacts, groups, history, outbox, replica};
 
 use crate::{Chat, ChatSummary, Client, Error, ErrorCode, Message, MessageRef, Query, Result};
 
@@ -36,10 +36,17 @@ impl Client {
         self.0.store.write(|tx| contacts::read_chat(tx, chat, &self.0.receipt_policy(tx)?))
     }
 
-    /// Deletes a message from this device.
+    /// Deletes a message from all of the account's devices. Nobody else's copy changes.
+    /// A connection or the next sync tells the other devices.
     pub fn delete_message(&self, message: impl Into<MessageRef>) -> Result<()> {
-        self.0.store.write(|tx| history::delete_picked(tx, &message.into()))?;
-        self.0.store.scrub()?;
+        self.0.store.write(|tx| replica::delete_picked(tx, &message.into()))?;
+        self.0.delete_unwanted_copies()
+    }
+
+    /// As [`Self::delete_message`], for all of a chat's history. The contact or the group stays,
+    /// and so does a message that this device has yet to get.
+    pub fn delete_chat(&self, chat: &Chat) -> Result<()> {
+        self.0.store.write(|tx| replica::delete_chat(tx, chat))?;
         self.0.delete_unwanted_copies()
     }
 

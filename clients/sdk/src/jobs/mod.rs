@@ -141,6 +141,7 @@ impl Core {
             Job::StockMailboxTokens => self.stock_mailbox_tokens().boxed(),
             Job::PublishWakeToken => self.publish_wake_token().boxed(),
             Job::SaveRecoveryRecord => self.save_recovery_record().boxed(),
+            Job::ReadRecoveryRecord => self.read_recovery_record().boxed(),
             Job::AskAboutLogin => self.ask_about_login().boxed(),
             Job::DiscardCopy(name) => async { self.delete_copy(*name) }.boxed(),
         };

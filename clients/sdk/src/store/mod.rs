@@ -177,6 +177,11 @@ impl Store {
         if effects.journaled {
             self.flush_journal();
         }
+        if effects.erased
+            && let Err(error) = self.scrub()
+        {
+            tracing::warn!("a deleted message lingers in the store's log: {error}");
+        }
         if effects.scheduled {
             self.scheduled.send_replace(());
         }

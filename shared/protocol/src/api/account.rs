@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Done;
 use crate::{
-    Address, Blob, Bytes, Code, Digest, LinkId, Problem, PublicKey, Time,
+    Address, Blob, Bytes, Code, Digest, LinkId, Problem, PublicKey, Time, Transcript,
     auth::{Authorization, Signed},
     conversation::Policy,
     decode_base64,
@@ -231,6 +231,13 @@ pub struct RevokeLink {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct SaveRecord {
     pub record: Blob,
+    /// The [`record_digest`] of the record that the caller has read. Any other is kept, as a `conflict`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Digest>,
+}
+
+pub fn record_digest(record: &[u8]) -> Digest {
+    Transcript::new("recovery-record").field(record).digest()
 }
 
 /// Asks for what recovery needs. Signed by the recovery key, or by a device of the account.

@@ -149,7 +149,10 @@ fn directory(target: &Target, stranger: &RawAccount, keys: &conversation::Member
         route(account::PublishPrekeys { signed: Some(prekeys.clone()), one_time: None }),
         route(account::CreateLink { hash, scope, expires: None, uses: None }),
         route(account::RevokeLink { id: id.into() }),
-        route(account::SaveRecord { record: Blob(vec![1; limits::RECOVERY_RECORD_BYTES]) }),
+        route(account::SaveRecord {
+            record: Blob(vec![1; limits::RECOVERY_RECORD_BYTES]),
+            replaces: None,
+        }),
         route(account::FetchRecord {}),
         route(account::ReportAbuse {
             author: address.clone(),

@@ -1,0 +1,101 @@
+//! The settings that hold for the whole account. Each field is an entry of its own, so changes to
+//! different fields on different devices all last.
+
+use restante_protocol::cbor;
+use serde_json::{Map, Value};
+
+use super::packed;
+use crate::{
+    account::{RecordState, Settings},
+    error::Result,
+    identity::{Contact, amend_contacts},
+    link::tell_own_devices,
+    tx::{Record, Tx},
+    wire::{OwnNote, SharedSetting, Stamp},
+};
+
+impl Record for SharedSetting {
+    const KIND: &'static str = "shared-setting";
+
+    fn key(&self) -> Vec<u8> {
+        self.name.clone().into_bytes()
+    }
+}
+
+/// Returns the settings before and after.
+pub fn change_settings(
+    tx: &Tx<'_>,
+    change: impl FnOnce(&mut Settings),
+) -> Result<(Settings, Settings)> {
+    let before: Settings = tx.single()?;
+    let mut after = before.clone();
+    change(&mut after);
+    save_settings(tx, &before, &after)?;
+    let mut notes = Vec::new();
+    for (name, value) in changed_fields(&before, &after)? {
+        let last = tx.get::<SharedSetting>(&name)?.map(|it| it.stamp).unwrap_or_default();
+        let setting = SharedSetting { name, stamp: tx.stamp(last), value };
+        tx.put(&setting)?;
+        tx.update(RecordState::change_now)?;
+        notes.push(OwnNote::Setting(setting));
+    }
+    packed(notes).try_for_each(|note| tell_own_devices(tx, note, None))?;
+    Ok((before, after))
+}
+
+/// A field that only a later release knows is kept, and passed on.
+pub(crate) fn merge_setting(tx: &Tx<'_>, setting: &SharedSetting) -> Result<()> {
+    let known = tx.get::<SharedSetting>(&setting.name)?;
+    if known.is_some_and(|known| (known.stamp, &known.value) >= (setting.stamp, &setting.value)) {
+        return Ok(());
+    }
+    tx.put(setting)?;
+    apply_setting(tx, setting)
+}
+
+fn apply_setting(tx: &Tx<'_>, setting: &SharedSetting) -> Result<()> {
+    let before: Settings = tx.single()?;
+    let mut fields = shared_fields(&before)?;
+    fields.extend(serde_json::from_str(&setting.value).map(|value| (setting.name.clone(), value)));
+    let Ok(after) = serde_json::from_value(fields.into()) else { return Ok(()) };
+    save_settings(tx, &before, &Settings { wake_token: before.wake_token.clone(), ..after })
+}
+
+/// For settings that were one device's own, as in format 1. Those that add privacy become the
+/// account's, below any later choice. Returns their entries.
+pub(crate) fn keep_private_settings(tx: &Tx<'_>) -> Result<Vec<OwnNote>> {
+    let private = changed_fields(&Settings::default(), &tx.single::<Settings>()?.private_part())?;
+    let keep = |(name, value)| {
+        let setting = SharedSetting { name, stamp: Stamp::default(), value };
+        tx.put(&setting).map(|()| OwnNote::Setting(setting))
+    };
+    private.into_iter().map(keep).collect()
+}
+
+/// Puts the account's entries over what stands in for damaged settings.
+pub(crate) fn restore_settings(tx: &Tx<'_>) -> Result<()> {
+    tx.all()?.iter().try_for_each(|setting| apply_setting(tx, setting))
+}
+
+fn save_settings(tx: &Tx<'_>, before: &Settings, after: &Settings) -> Result<()> {
+    tx.put(after)?;
+    if after.mailbox_retention != before.mailbox_retention {
+        amend_contacts(tx, Contact::renew_mailbox)?;
+    }
+    Ok(())
+}
+
+/// Each by name, with its new value as JSON text.
+fn changed_fields(before: &Settings, after: &Settings) -> Result<Vec<(String, String)>> {
+    let (before, after) = (shared_fields(before)?, shared_fields(after)?);
+    let changed = after.into_iter().filter(|(name, value)| before.get(name) != Some(value));
+    Ok(changed.map(|(name, value)| (name, value.to_string())).collect())
+}
+
+/// The wake token is the device's own.
+fn shared_fields(settings: &Settings) -> Result<Map<String, Value>> {
+    match serde_json::to_value(Settings { wake_token: None, ..settings.clone() }) {
+        Ok(Value::Object(fields)) => Ok(fields),
+        _ => Err(cbor::Malformed.into()),
+    }
+}
