@@ -20,6 +20,7 @@ enum Action {
     Sync,
     Read,
     Delete,
+    Choose,
     Listen,
     Crowd,
     Wait,
@@ -50,7 +51,8 @@ enum Action {
 }
 
 const WEIGHTS: &[(Action, usize)] = &[
-    (Action::Send, 80),
+    (Action::Send, 74),
+    (Action::Choose, 6),
     (Action::Sync, 14),
     (Action::Read, 12),
     (Action::Delete, 6),
@@ -117,6 +119,7 @@ impl World {
                 self.read(device, place).await?;
             }
             Action::Delete => self.delete(device)?,
+            Action::Choose => Box::pin(self.choose(device)).await?,
             Action::Listen => Box::pin(self.listen(device)).await?,
             Action::Wait => {
                 let minutes = 1 << self.dice.below("minutes", 7);

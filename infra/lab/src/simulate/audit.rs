@@ -46,6 +46,7 @@ impl World {
         }
         self.consents += consents.len() as u64;
         self.model.check_copies();
+        self.model.violations.extend(self.disagreements()?);
         self.check_order()?;
         self.check_files().await?;
         Box::pin(self.check_admins()).await?;
@@ -114,7 +115,7 @@ impl World {
             return Ok(false);
         }
         self.observe_everyone()?;
-        Ok(self.model.waiting().is_empty())
+        Ok(self.model.waiting().is_empty() && self.disagreements()?.is_empty())
     }
 
     /// Each device in Lockdown allows the identified route where it was asked to, or is stuck.

@@ -1,6 +1,7 @@
 //! `restante-lab simulate`: real clients and two real relays, under faults that a seed chooses.
 
 mod actions;
+mod agreement;
 mod audit;
 mod availability;
 mod changes;

@@ -139,6 +139,7 @@ impl Model {
             blocked: false,
             held_by: BTreeSet::from([reader.person]),
             read_by: BTreeSet::new(),
+            deleted_by: BTreeSet::new(),
         });
         reader.store.shows.insert(number, Shown::default());
         self.advance(device, number, Some(State::Queued), None);
@@ -151,6 +152,8 @@ impl Model {
     }
 
     pub(crate) fn delete(&mut self, device: usize, number: usize) {
+        let person = self.owner(device);
+        self.letters[number].deleted_by.insert(person);
         let store = &mut self.devices[device].store;
         store.shows.remove(&number);
         store.deleted.insert(number);

@@ -161,6 +161,8 @@ struct Letter {
     /// The people of whom a device has ever shown it.
     held_by: BTreeSet<usize>,
     read_by: BTreeSet<usize>,
+    /// The people of whom a device has deleted it. It may go from any of their devices.
+    deleted_by: BTreeSet<usize>,
 }
 
 impl Letter {
@@ -309,6 +311,13 @@ impl Model {
         let letter = &self.letters[number];
         let kept = letter.accepted.is_some() && now.since(letter.time) < limits::RETENTION;
         self.active().into_iter().filter(|device| kept && self.shows(*device, number)).collect()
+    }
+
+    /// A letter that this device shows, and another of the account has deleted.
+    pub(super) fn undeleted(&self, device: usize) -> Option<usize> {
+        let siblings = self.devices_of(self.owner(device));
+        let mut deleted = siblings.into_iter().flat_map(|it| &self.devices[it].store.deleted);
+        deleted.find(|number| self.shows(device, **number)).copied()
     }
 
     fn shows(&self, device: usize, number: usize) -> bool {

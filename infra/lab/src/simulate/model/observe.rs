@@ -56,7 +56,11 @@ impl Model {
         store.shows.retain(|number, _| listed.contains(number));
         let told = std::mem::replace(&mut store.gaps, gaps.clone());
         for number in vanished {
-            self.violate("vanished", device, number);
+            if self.letters[number].deleted_by.contains(&self.owner(device)) {
+                self.delete(device, number);
+            } else {
+                self.violate("vanished", device, number);
+            }
         }
         let ids: BTreeSet<_> = told.keys().chain(gaps.keys()).collect();
         for id in ids.into_iter().filter(|id| told.get(*id) != gaps.get(*id)) {

@@ -121,6 +121,9 @@ impl Model {
 
     fn is_owed(&self, device: usize, number: usize) -> bool {
         let (letter, reader) = (&self.letters[number], &self.devices[device]);
+        if letter.deleted_by.contains(&reader.person) {
+            return false;
+        }
         if letter.for_old_keys && letter.place == Place::Person(reader.person) {
             return self.is_due_to_new_keys(device, number);
         }
