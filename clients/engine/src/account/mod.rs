@@ -232,7 +232,7 @@ impl RecordState {
 }
 
 pub fn load_me(tx: &Tx<'_>) -> Result<Me> {
-    tx.get("")?
+    tx.get_often("")?
         .ok_or_else(|| Error::refused(ErrorCode::NotInitialized, "no account is set up here"))
 }
 

@@ -42,9 +42,7 @@ pub(super) fn clear_home(tx: &Tx<'_>, address: &Address) -> Result<()> {
         fail_message(tx, &mut message, "unknown_device")?;
     }
     let settings: Settings = tx.single()?;
-    let kept =
-        if has_history { KEPT.map(|kind| format!("'{kind}'")).join(", ") } else { String::new() };
-    tx.execute(&format!("DELETE FROM records WHERE kind NOT IN ({kept})"), [])?;
+    tx.delete_all_but(if has_history { &KEPT } else { &[] })?;
     for table in ["packets", "jobs", "deferred"] {
         tx.execute(&format!("DELETE FROM {table}"), [])?;
     }

@@ -255,7 +255,7 @@ impl Contact {
 
 /// The one record of a person: a contact, someone who is known only from groups, or a stranger who is not stored yet.
 pub fn load_contact(tx: &Tx<'_>, address: &Address) -> Result<Contact> {
-    if let Some(contact) = tx.get(address)? {
+    if let Some(contact) = tx.get_often(address)? {
         return Ok(contact);
     }
     // No key matches a pin that is lost, so the user must trust theirs anew.
@@ -278,7 +278,7 @@ pub(crate) fn amend_contacts(tx: &Tx<'_>, change: impl Fn(&mut Contact)) -> Resu
 
 /// The account is its own contact: that is how its devices write to each other.
 pub fn own_identity(tx: &Tx<'_>) -> Result<Identity> {
-    match tx.get::<Contact>(load_me(tx)?.address)?.and_then(|own| own.identity) {
+    match tx.get_often::<Contact>(load_me(tx)?.address)?.and_then(|own| own.identity) {
         Some(identity) => Ok(identity),
         None => Err(load_keyring(tx).err().unwrap_or_else(keys_are_damaged)),
     }

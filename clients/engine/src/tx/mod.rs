@@ -18,6 +18,7 @@ use crate::{
 };
 use restante_protocol::Bytes;
 
+use records::Loaded;
 pub use records::Record;
 pub(crate) use records::{forget_expired_records, keys_are_damaged};
 
@@ -37,6 +38,8 @@ pub struct Tx<'a> {
     /// Some deferred input has what it waited for.
     pub(crate) woken: Cell<bool>,
     pub(crate) effects: Cell<Effects>,
+    /// See [`Self::get_often`].
+    loaded: RefCell<Loaded>,
 }
 
 /// What a transaction has done that its process may have to follow up.
@@ -52,8 +55,13 @@ pub struct Effects {
 
 impl<'a> Tx<'a> {
     pub(crate) fn new(db: &'a restante_db::Tx<'a>, config: &'a Config) -> Self {
-        let (touched, woken, effects) = Default::default();
-        Self { db, config, touched, woken, effects }
+        let (touched, woken, effects, loaded) = Default::default();
+        Self { db, config, touched, woken, effects, loaded }
+    }
+
+    /// Runs `work`, and undoes it alone if it fails.
+    pub(crate) fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.db.attempt(work).inspect_err(|_| self.loaded.borrow_mut().clear())
     }
 
     /// Has `job` scheduled afresh when this transaction ends.

@@ -1,6 +1,6 @@
 //! Typed records under hashed keys, and the memory of what has been seen before.
 
-use std::time::Duration;
+use std::{any::Any, collections::BTreeMap, time::Duration};
 
 use restante_db::{Row, Table, rusqlite};
 use restante_protocol::{Time, limits};
@@ -46,6 +46,9 @@ pub trait Record: Serialize + DeserializeOwned {
     }
 }
 
+/// Decoded records, by kind and key.
+pub(super) type Loaded = BTreeMap<(&'static str, Vec<u8>), Box<dyn Any>>;
+
 /// For [`Record::when_damaged`].
 pub(crate) fn keys_are_damaged() -> Error {
     let message = "this device's own keys are damaged; link it again, or recover the account";
@@ -55,6 +58,23 @@ pub(crate) fn keys_are_damaged() -> Error {
 impl Tx<'_> {
     pub fn get<R: Record>(&self, key: impl AsRef<[u8]>) -> Result<Option<R>> {
         Ok(self.records("AND key = ?", (R::KIND, self.tag(R::KIND, key)))?.pop())
+    }
+
+    /// As [`Self::get`], for a record that most rules read. A transaction opens it once.
+    pub(crate) fn get_often<R: Record + Clone + 'static>(
+        &self,
+        key: impl AsRef<[u8]>,
+    ) -> Result<Option<R>> {
+        let place = (R::KIND, key.as_ref().to_vec());
+        if let Some(record) = self.loaded.borrow().get(&place).and_then(|it| it.downcast_ref::<R>())
+        {
+            return Ok(Some(record.clone()));
+        }
+        let record = self.get::<R>(key)?;
+        self.loaded
+            .borrow_mut()
+            .extend(record.clone().map(|it| (place, Box::new(it) as Box<dyn Any>)));
+        Ok(record)
     }
 
     /// The one record of its kind, or its default.
@@ -85,6 +105,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn put<R: Record>(&self, record: &R) -> Result<()> {
+        self.loaded.borrow_mut().remove(&(R::KIND, record.key()));
         let key = self.tag(R::KIND, record.key());
         let scope = record.scope().map(|scope| self.tag("scope", scope));
         let row =
@@ -103,8 +124,18 @@ impl Tx<'_> {
     }
 
     pub(crate) fn delete<R: Record>(&self, key: impl AsRef<[u8]>) -> Result<()> {
+        self.loaded.borrow_mut().remove(&(R::KIND, key.as_ref().to_vec()));
         let sql = "DELETE FROM records WHERE kind = ? AND key = ?";
         self.execute(sql, (R::KIND, self.tag(R::KIND, key))).map(drop)
+    }
+
+    pub(crate) fn delete_all_but(&self, kinds: &[&str]) -> Result<()> {
+        self.loaded.borrow_mut().clear();
+        let sql = format!(
+            "DELETE FROM records WHERE kind NOT IN ({})",
+            vec!["?"; kinds.len()].join(", ")
+        );
+        self.execute(&sql, rusqlite::params_from_iter(kinds)).map(drop)
     }
 
     pub(crate) fn take<R: Record>(&self, key: impl AsRef<[u8]>) -> Result<Option<R>> {
