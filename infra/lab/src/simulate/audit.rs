@@ -106,9 +106,11 @@ impl World {
         Ok(())
     }
 
-    /// Either answer rests on whole histories, since some messages raise no event.
+    /// Either answer rests on whole histories, since deletions and some messages raise no event.
     fn has_all_arrived(&mut self) -> Result<bool> {
-        for device in self.model.waiting() {
+        let unsure: BTreeSet<_> =
+            self.model.waiting().into_iter().chain(self.model.showing_deleted()).collect();
+        for device in unsure {
             self.observe_all(device)?;
         }
         if !self.model.waiting().is_empty() {

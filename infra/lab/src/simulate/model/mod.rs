@@ -320,6 +320,15 @@ impl Model {
         deleted.find(|number| self.shows(device, **number)).copied()
     }
 
+    /// The devices that, when last seen, showed a letter which their owner has deleted.
+    pub(super) fn showing_deleted(&self) -> Vec<usize> {
+        let shows_deleted = |device: &usize| {
+            let Reader { person, store, .. } = &self.devices[*device];
+            store.shows.keys().any(|number| self.letters[*number].deleted_by.contains(person))
+        };
+        self.active().into_iter().filter(shows_deleted).collect()
+    }
+
     fn shows(&self, device: usize, number: usize) -> bool {
         self.devices[device].store.shows.contains_key(&number)
     }
