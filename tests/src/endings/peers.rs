@@ -238,7 +238,7 @@ impl Scene {
         }
         if matches!(expected, Some("identity_changed" | "unknown_recipient")) {
             let Chat::Group(uri) = group else { panic!("not a group") };
-            assert_eq!(person.group(uri).unwrap().members, std::slice::from_ref(&who));
+            assert_eq!(person.group(uri).unwrap().members, std::slice::from_ref(who));
         }
     }
 
