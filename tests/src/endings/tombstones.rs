@@ -6,16 +6,16 @@ use aws_sdk_dynamodb::types::AttributeValue;
 use ed25519_dalek::SigningKey;
 use futures_util::future::join;
 use restante::{Client, Registration};
-use restante_crypto::device::{EnvelopeKeys, OlmAccount};
+
 use restante_dev::{Fault, Gate, Stack};
 use restante_protocol::{
-    Address, Clock, Code, Problem, Secret,
+    Clock, Code, Problem,
     api::{
         account::{DeleteAccount, Register, RestoreDevices},
         conversation::MemberKeys,
     },
-    identity::{Device, Identity},
-    limits, public_key,
+    identity::Identity,
+    limits,
 };
 
 use crate::{
@@ -76,25 +76,10 @@ struct Phone {
 impl Phone {
     /// `secret` stands for a recovery phrase.
     fn new(secret: u8, generation: u32) -> Self {
-        let address: Address = "alice.localhost".parse().unwrap();
-        let [identity_key, device_key] =
-            [(); 2].map(|()| Secret::random(&mut rand::rng()).signing_key());
-        let mut olm = OlmAccount::generate();
-        let prekeys = olm.rotate(&mut EnvelopeKeys::default(), &device_key, 1, &mut rand::rng());
-        let device =
-            Device::certify(&address, &identity_key, public_key(&device_key), olm.public_key());
-        let recovery_key = SigningKey::from_bytes(&[secret; 32]);
-        let identity = Identity::found(address, &recovery_key, &identity_key, generation, device);
-        let call = Register {
-            identity: identity.clone(),
-            prekeys,
-            invite_only: false,
-            code: None,
-            token: None,
-            reset: false,
-            approval: None,
-        };
-        Self { account: RawAccount { identity, identity_key, device_key, olm }, call }
+        let (address, key) =
+            ("alice.localhost".parse().unwrap(), SigningKey::from_bytes(&[secret; 32]));
+        let (account, call) = RawAccount::unregistered(address, &key, generation);
+        Self { account, call }
     }
 
     /// Whether it has finished.

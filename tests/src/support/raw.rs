@@ -80,31 +80,36 @@ pub(crate) fn addressed(to: &Identity, body: &Blob) -> Addressed {
 
 impl RawAccount {
     pub(crate) async fn register(stack: &Stack, name: &str) -> Self {
-        let address: Address = format!("{name}.{}", stack.domain()).parse().unwrap();
-        let [recovery_key, identity_key, device_key] =
-            [(); 3].map(|()| Secret::random(&mut rand::rng()).signing_key());
+        let address = format!("{name}.{}", stack.domain()).parse().unwrap();
+        let recovery_key = Secret::random(&mut rand::rng()).signing_key();
+        let (account, call) = Self::unregistered(address, &recovery_key, 1);
+        account.call(stack, &call).await.unwrap();
+        account
+    }
+
+    /// With the call that would register it.
+    pub(crate) fn unregistered(
+        address: Address,
+        recovery_key: &SigningKey,
+        generation: u32,
+    ) -> (Self, Register) {
+        let [identity_key, device_key] =
+            [(); 2].map(|()| Secret::random(&mut rand::rng()).signing_key());
         let mut olm = OlmAccount::generate();
         let prekeys = olm.rotate(&mut EnvelopeKeys::default(), &device_key, 1, &mut rand::rng());
         let device =
             Device::certify(&address, &identity_key, public_key(&device_key), olm.public_key());
-        let identity = Identity::found(address, &recovery_key, &identity_key, 1, device);
-        let account = Self { identity: identity.clone(), identity_key, device_key, olm };
-        account
-            .call(
-                stack,
-                &Register {
-                    identity,
-                    prekeys,
-                    invite_only: false,
-                    code: None,
-                    token: None,
-                    reset: false,
-                    approval: None,
-                },
-            )
-            .await
-            .unwrap();
-        account
+        let identity = Identity::found(address, recovery_key, &identity_key, generation, device);
+        let call = Register {
+            identity: identity.clone(),
+            prekeys,
+            invite_only: false,
+            code: None,
+            token: None,
+            reset: false,
+            approval: None,
+        };
+        (Self { identity, identity_key, device_key, olm }, call)
     }
 
     pub(crate) fn device(&self) -> DeviceId {
