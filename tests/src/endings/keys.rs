@@ -1,6 +1,13 @@
 //! One record of each person's keys, for direct chats and groups alike.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use restante::Query;
+use restante_dev::Fault;
+use restante_protocol::api::{
+    Call,
+    post::{PostAnonymous, PostIdentified, PostSealed},
+};
 
 use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
 
@@ -143,4 +150,36 @@ async fn mail_for_new_keys_keeps_its_place_and_lockdown_says_that_it_waits() {
     relays
         .sync_until("it has come", &[&ann, &found], || has_read(&found, &ann.chat(), "unsigned"))
         .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_copy_of_mail_to_the_old_keys_keeps_its_place_on_the_writers_other_device() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let phone = relays.friend_of(&lost, "ann").await;
+    let laptop = relays.second_device(&phone).await;
+    relays.settle(&[&phone, &laptop, &lost]).await;
+
+    // Only the first post, which is to Bob, gets through.
+    let posts = AtomicUsize::new(0);
+    relays.stack.on_call(move |call| {
+        let is_post = [PostAnonymous::ROUTE, PostSealed::ROUTE, PostIdentified::ROUTE]
+            .contains(&&*call.operation);
+        (is_post && posts.fetch_add(1, Ordering::Relaxed) > 0).then_some(Fault::Drop)
+    });
+    phone.say(&lost, "question").await;
+    relays.stack.clear_faults();
+    lost.sync().await.unwrap();
+    lost.say(&phone, "answer").await;
+    laptop.sync().await.unwrap();
+    let bob = relays.reset(&lost).await;
+    assert_eq!(refusal(&laptop, &bob, "refused").await.as_deref(), Some("identity_changed"));
+    laptop.trust(bob.address()).await.unwrap();
+    assert!(!has_read(&laptop, &bob.chat(), "question"));
+
+    let has_come = || has_read(&laptop, &bob.chat(), "question");
+    relays.sync_until("the copy has come", &[&phone, &laptop], has_come).await;
+    let mut texts = laptop.texts(&bob);
+    texts.retain(|text| ["question", "answer"].contains(&text.as_str()));
+    assert_eq!(texts, ["question", "answer"]);
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use restante_protocol::{Address, Bytes};
 use serde::Serialize;
 
 use super::{messages::unread_count, query::query_messages, show_message, stored::StoredMessage};
@@ -102,12 +103,27 @@ pub(crate) fn next_in_chat(tx: &Tx<'_>, chat: &Chat) -> Result<(u32, u64, Option
     Ok((state.era, counter, state.timer.secs))
 }
 
-/// The era and counter of a message that has come.
-pub(crate) fn observe_in_chat(tx: &Tx<'_>, chat: &Chat, counter: u64) -> Result<(u32, u64)> {
+/// The era and counter of a message that has come. It belongs to the present era, unless it names an earlier one.
+pub(crate) fn observe_in_chat(
+    tx: &Tx<'_>,
+    chat: &Chat,
+    era: Option<u32>,
+    counter: u64,
+) -> Result<(u32, u64)> {
     let (mut state, counter) = (load_chat(tx, chat)?, counter.min(2 * COUNTER_LIMIT));
+    if let Some(era) = era.filter(|era| *era < state.era) {
+        return Ok((era, counter));
+    }
     state.counter = state.counter.max(counter);
     tx.put(&state)?;
     Ok((state.era, counter))
+}
+
+/// The era in which a contact had the key that starts with `pin`, if that has since been replaced.
+pub(crate) fn former_era(tx: &Tx<'_>, with: &Address, pin: Bytes<8>) -> Result<Option<u32>> {
+    let era = load_chat(tx, &Chat::Direct(with.clone()))?.era;
+    let mut former = load_contact(tx, with)?.former_pins.into_iter().zip(1..);
+    Ok(former.find(|(key, _)| key.prefix() == pin).map(|(_, ago)| era.saturating_sub(ago)))
 }
 
 /// Someone with a new identity counts from the start, and must still sort after the old one.

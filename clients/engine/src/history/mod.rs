@@ -37,8 +37,8 @@ pub use archive::{ArchiveSave, MANIFEST, Manifest, OBJECT_BYTES, Segment, segmen
 pub(crate) use archive::{key_of_object, open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
-    adopt_timer, begin_era, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat,
-    reach_position, skip_ahead, summarize_chats,
+    adopt_timer, begin_era, former_era, has_chat, load_chat, merge_chat, next_in_chat,
+    observe_in_chat, reach_position, skip_ahead, summarize_chats,
 };
 pub(crate) use erased::{MessageTrace, erased_in};
 pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, rule_out};

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     error::{Error, ErrorCode, Result},
     events::{emit, journal_tick},
+    identity::load_contact,
     jobs::Job,
     link::{
         Packet, has_stored_copy, mark_posted, next_packet, partly_stored, pending_copies,
@@ -67,7 +68,8 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
         if let Chat::Direct(to) = message.chat.clone()
             && to != message.from
         {
-            let copy = OwnNote::Sent { to, letter: message.letter(), route: message.route };
+            let pin = load_contact(tx, &to)?.pin.map(|pin| pin.prefix());
+            let copy = OwnNote::Sent { to, letter: message.letter(), route: message.route, pin };
             tell_own_devices(tx, copy, Some(message.row))?;
         }
     }

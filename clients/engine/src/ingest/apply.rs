@@ -15,7 +15,7 @@ use crate::{
     devices::merge_entry,
     error::Result,
     events::emit_unreadable,
-    history::{StoredMessage, observe_in_chat, store_message},
+    history::{StoredMessage, former_era, observe_in_chat, store_message},
     identity::{Contact, Peer, VerifiedIdentity, load_contact, load_peer},
     link::owe_work,
     model::{Chat, Route, Standing},
@@ -81,7 +81,7 @@ pub(crate) fn apply_payload(
                 contact.note_detour(tx.now);
             }
             check_timer(tx, contact, device, letter.lifetime)?;
-            store_letter(tx, &Chat::Direct(from.clone()), &from, letter, route, false)
+            store_letter(tx, (&Chat::Direct(from.clone()), None), &from, letter, route, false)
         }
         Payload::Copies(copies) => {
             copies.into_iter().try_for_each(|copy| apply_copy(tx, contact, device, copy, route))
@@ -118,8 +118,9 @@ fn apply_announcement(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) ->
 fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
     let sender = || load_peer(tx, &load_me(tx)?.address, device);
     match note {
-        OwnNote::Sent { to, letter, route } => {
-            store_letter(tx, &Chat::Direct(to), &load_me(tx)?.address, letter, route, true)
+        OwnNote::Sent { to, letter, route, pin } => {
+            let era = pin.map(|pin| former_era(tx, &to, pin)).transpose()?.flatten();
+            store_letter(tx, (&Chat::Direct(to), era), &load_me(tx)?.address, letter, route, true)
         }
         OwnNote::Read { chat, messages } => {
             let read = |message| submit(tx, Input::ReadElsewhere { chat: chat.clone(), message });
@@ -144,13 +145,13 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
 
 fn store_letter(
     tx: &Tx<'_>,
-    chat: &Chat,
+    (chat, era): (&Chat, Option<u32>),
     from: &Address,
     letter: Letter,
     route: Route,
     own: bool,
 ) -> Result<()> {
-    let (era, counter) = observe_in_chat(tx, chat, letter.counter)?;
+    let (era, counter) = observe_in_chat(tx, chat, era, letter.counter)?;
     store_message(
         tx,
         StoredMessage {

@@ -8,7 +8,7 @@ use crate::{
     account::{InboxState, load_me},
     catch_up::{WINDOW, answer_summary},
     error::Result,
-    history::{StoredMessage, add_gap_for, has_had, load_chat, observe_in_chat, store_message},
+    history::{StoredMessage, add_gap_for, has_had, observe_in_chat, store_message},
     identity::{Contact, admit_stranger, load_contact, load_peer},
     link::{offer_later, offer_to},
     model::{Chat, Route, Standing},
@@ -74,11 +74,7 @@ pub(crate) fn apply_copy(
     {
         return Ok(());
     }
-    let (era, counter) = if era < load_chat(tx, &chat)?.era {
-        (era, letter.counter)
-    } else {
-        observe_in_chat(tx, &chat, letter.counter)?
-    };
+    let (era, counter) = observe_in_chat(tx, &chat, Some(era), letter.counter)?;
     let mut message = StoredMessage {
         era,
         counter,

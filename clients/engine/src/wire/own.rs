@@ -18,6 +18,9 @@ pub(crate) enum OwnNote {
         to: Address,
         letter: Letter,
         route: Route,
+        /// The start of the recipient's key when it was written.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        pin: Option<Bytes<8>>,
     },
     Read {
         chat: Chat,
