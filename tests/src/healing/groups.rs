@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use restante::{Chat, ConversationUri, GroupOptions, GroupStanding, State};
+use restante::{Chat, ConversationUri, Draft, GroupOptions, GroupStanding, State};
+use restante_dev::Fault;
 use restante_protocol::{
     api::{
-        conversation::{News, Note, PostNote},
+        Call,
+        conversation::{News, Note, PostMessage, PostNote},
         queue::Mail,
     },
     limits::{DAY, HOUR, MINUTE, RETENTION},
@@ -157,6 +159,45 @@ async fn a_store_whose_later_self_replaced_its_prekeys_gets_keys_after_each_rest
         converse(&world, &[&bob, &alice]).await;
         assert_eq!(rows(&bob, &chat), expected);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_its_authority_may_have_forgotten_gets_no_second_place() {
+    for is_restored in [true, false] {
+        let world = World::new().await;
+        let (alice, mut bob, chat) = group_of_two(&world).await;
+        world.settle(&[&alice, &bob]).await;
+        let id = bob.queue(&chat, Draft::text("once")).unwrap().id;
+        if is_restored {
+            bob = back_up(bob);
+            world.settle(&[&bob, &alice]).await;
+            bob = restore(bob);
+        } else {
+            let loses = |route: &str| (route == PostMessage::ROUTE).then_some(Fault::LoseAnswer);
+            world.stack.on_call(move |call| loses(&call.operation));
+            bob.sync().await.ok();
+            world.stack.clear_faults();
+            world.settle(&[&alice]).await;
+        }
+        assert_eq!(bob.state(id), State::Queued);
+        world.advance(RETENTION + 2 * DAY);
+
+        converse(&world, &[&bob, &alice]).await;
+        assert_eq!(bob.status(id).unwrap().reason.as_deref(), Some("unconfirmed"), "{is_restored}");
+        assert_eq!(bob.say_in(&chat, "next").await.sequence, Some(2));
+        world.settle(&[&alice]).await;
+        assert_eq!(rows(&alice, &chat), ["once", "next"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_draft_that_was_never_posted_is_sent_however_old() {
+    let world = World::new().await;
+    let (alice, bob, chat) = group_of_two(&world).await;
+    bob.queue(&chat, Draft::text("late")).unwrap();
+    world.advance(RETENTION + 2 * DAY);
+    converse(&world, &[&bob, &alice]).await;
+    assert_eq!(rows(&alice, &chat), ["late"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -9,7 +9,7 @@ use crate::{
     catch_up::break_all_links,
     contacts::merge_contact,
     error::Result,
-    groups::{check_all_groups, retire_sender_key},
+    groups::{check_all_groups, fail_old_drafts, retire_sender_key},
     history::{load_chat, skip_ahead},
     identity::{Peer, admit_stranger, load_contact, load_peer},
     jobs::Job,
@@ -39,8 +39,11 @@ pub fn note_old_copy(tx: &Tx<'_>) -> Result<()> {
     for ChatState { chat, .. } in tx.all::<ChatState>()? {
         match &chat {
             Chat::Direct(_) => skip_ahead(tx, &chat)?,
-            // A later copy may have used the same indexes.
-            Chat::Group(uri) => retire_sender_key(tx, uri)?,
+            Chat::Group(uri) => {
+                // A later copy may have used the same indexes.
+                retire_sender_key(tx, uri)?;
+                fail_old_drafts(tx, uri)?;
+            }
         }
     }
     tx.update(|inbox: &mut InboxState| inbox.behind = Some(tx.now))?;

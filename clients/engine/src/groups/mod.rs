@@ -71,7 +71,9 @@ pub use receipts::{
     MemberTick, ReceiptNote, member_ticks, receipt_delay, receipt_notes, sequence_of,
 };
 pub(crate) use receive::{Missing, fetch_revisions, take_news};
-pub(crate) use send::{DRAFTS, check_group_content, open_group, retire_sender_key};
+pub(crate) use send::{
+    DRAFTS, check_group_content, fail_old_drafts, open_group, retire_sender_key,
+};
 pub use send::{
     NextPost, Posting, encrypt_draft, next_draft_row, next_post, note_post_refused, note_sequenced,
 };

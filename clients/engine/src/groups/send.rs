@@ -39,6 +39,9 @@ const KEY_MESSAGES: u32 = 1_000;
 /// Drafts that wait for one group's authority.
 pub(crate) const DRAFTS: usize = 1_000;
 
+/// An authority knows a repeated post only while it keeps the message. The hour allows for the clocks.
+const REPEATS_FOR: Duration = limits::RETENTION.saturating_sub(limits::HOUR);
+
 #[derive(Serialize, Deserialize)]
 struct OutboundKey {
     uri: ConversationUri,
@@ -71,6 +74,15 @@ pub struct Posting {
     pub row: Row,
     pub call: PostMessage,
     pub parcels: Blob,
+    /// Absent in a store of format 1.
+    #[serde(default)]
+    made: Option<Time>,
+}
+
+impl Posting {
+    fn is_too_old(&self, tx: &Tx<'_>) -> bool {
+        self.made.is_some_and(|made| tx.certain.since(made) >= REPEATS_FOR)
+    }
 }
 
 macro_rules! one_per_group {
@@ -100,6 +112,7 @@ pub enum NextPost {
 
 pub fn next_post(tx: &Tx<'_>, group: &Group) -> Result<NextPost> {
     Ok(match (load_posting(tx, group.uri())?, next_draft_row(tx, group.uri())?) {
+        (Some(posting), _) if posting.is_too_old(tx) => NextPost::Encrypt { refresh: true },
         (Some(posting), _) => NextPost::Repeat(Box::new(posting)),
         (None, None) => NextPost::Nothing,
         (None, Some(_)) => NextPost::Encrypt {
@@ -111,8 +124,11 @@ pub fn next_post(tx: &Tx<'_>, group: &Group) -> Result<NextPost> {
 /// For the group as it was when its pages were fetched. If it has moved on, the post is refused.
 pub fn encrypt_draft(tx: &Tx<'_>, group: &Group) -> Result<Option<Posting>> {
     let uri = group.uri();
-    if let Some(posting) = load_posting(tx, uri)? {
-        return Ok(Some(posting));
+    match load_posting(tx, uri)? {
+        // The members may have it already, and it would get a second place in the chat.
+        Some(posting) if posting.is_too_old(tx) => fail_row(tx, posting.row, "unconfirmed")?,
+        Some(posting) => return Ok(Some(posting)),
+        None => {}
     }
     discard_posting(tx, uri)?;
     let draft = next_draft_row(tx, uri)?.map(|row| load_message(tx, row)).transpose()?.flatten();
@@ -136,7 +152,8 @@ pub fn encrypt_draft(tx: &Tx<'_>, group: &Group) -> Result<Option<Posting>> {
         body,
         parcels,
     };
-    let posting = Posting { uri: uri.clone(), row: message.row, call, parcels: upload };
+    let posting =
+        Posting { uri: uri.clone(), row: message.row, call, parcels: upload, made: Some(tx.now) };
     save_message(tx, &mut message)?;
     tx.put(&outbound)?;
     tx.put(&posting).map(|()| Some(posting))
@@ -261,6 +278,18 @@ pub(crate) fn reshare_sender_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<(
 
 pub(crate) fn retire_sender_key(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
     tx.delete::<OutboundKey>(uri.to_string())
+}
+
+/// For an old copy of the store, whose later self may have sent its drafts too long ago for the authority to know.
+pub(crate) fn fail_old_drafts(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
+    for row in group_drafts(tx, uri)? {
+        if load_message(tx, row)?
+            .is_some_and(|draft| tx.certain.since(draft.stored_at) >= REPEATS_FOR)
+        {
+            fail_row(tx, row, "unconfirmed")?;
+        }
+    }
+    Ok(())
 }
 
 /// Tick 1, from the authority's answer or from the message's own return.

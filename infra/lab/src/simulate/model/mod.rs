@@ -333,6 +333,11 @@ impl Model {
         self.devices[device].store.shows.contains_key(&number)
     }
 
+    /// Without a place in its group, where a gap may stand for the same message.
+    fn shows_as_draft(&self, device: usize, number: usize) -> bool {
+        self.devices[device].store.shows.get(&number).is_some_and(|shown| !shown.placed)
+    }
+
     fn has_deleted(&self, device: usize, number: usize) -> bool {
         self.devices[device].store.deleted.contains(&number)
     }

@@ -201,7 +201,7 @@ impl Model {
             let is_lacking = |(number, letter): &(usize, &super::Letter)| {
                 place.is_some()
                     && letter.place_for(person) == place
-                    && self.lacks(device, *number)
+                    && (self.lacks(device, *number) || self.shows_as_draft(device, *number))
                     && self.may_see(letter, person)
             };
             let lacking = self.letters.iter().enumerate().filter(is_lacking).count() as u64;
