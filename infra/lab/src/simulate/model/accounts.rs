@@ -122,15 +122,21 @@ impl Model {
         })
     }
 
-    /// Whether a group had accepted it before this device's account replaced an earlier one.
+    /// Whether a group had accepted it before this device's account replaced an earlier one. A key
+    /// that is invited back may have what was written during its earlier seat.
     pub(super) fn is_before_the_account(&self, device: usize, letter: &Letter) -> bool {
         let reader = &self.devices[device];
-        let emptied = self.pasts.get(&reader.person).and_then(|past| past.emptied);
-        matches!(letter.place, Place::Group(_))
-            && !letter.requeued
-            && emptied
+        let (Place::Group(group), Some(past)) = (letter.place, self.pasts.get(&reader.person))
+        else {
+            return false;
+        };
+        let seat = self.seats.get(&(group, reader.person)).and_then(|seats| seats.last());
+        let is_back = seat.is_some_and(|seat| Some(seat.from) > past.emptied);
+        let began = if is_back { past.rekeyed } else { past.emptied };
+        !letter.requeued
+            && began
                 .zip(letter.accepted)
-                .is_some_and(|(emptied, accepted)| accepted < emptied && emptied < reader.linked)
+                .is_some_and(|(began, accepted)| accepted < began && began < reader.linked)
     }
 
     /// Whether trusting new keys sends it to this device: its writer still shows it with tick 1, and
