@@ -49,14 +49,23 @@ pub fn preparation(tx: &Tx<'_>, address: &Address) -> Result<Preparation> {
     Ok(Preparation { lookup, grant, links })
 }
 
-/// Whether they are to have a mailbox and a link.
+/// Whether they are to have a mailbox.
 fn wants_routes(tx: &Tx<'_>, contact: &Contact) -> Result<bool> {
     Ok(contact.is_trusted_with_routes() && !contact.other_devices(tx)?.is_empty())
 }
 
+/// A link does not wait until they can be reached: their own may have died with a device, as this one did.
+fn wants_link(tx: &Tx<'_>, contact: &Contact) -> Result<bool> {
+    let is_trusted =
+        contact.standing == Standing::Accepted && contact.engaged && contact.changed.is_none();
+    Ok(is_trusted
+        && contact.pin.is_some()
+        && (contact.address != load_me(tx)?.address || wants_routes(tx, contact)?))
+}
+
 pub fn link_update(tx: &Tx<'_>, contact: &Contact) -> Result<Option<LinkUpdate>> {
     let revoke = contact.link_registered && contact.standing == Standing::Blocked;
-    if !revoke && (contact.link_registered || !wants_routes(tx, contact)?) {
+    if !revoke && (contact.link_registered || !wants_link(tx, contact)?) {
         return Ok(None);
     }
     Ok(load_keyring(tx)?.link_for(&contact.address).map(|token| {
