@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use restante::Query;
+use restante::{LinkOptions, Query, Registration};
 use restante_dev::Fault;
 use restante_protocol::api::{
     Call,
     post::{PostAnonymous, PostIdentified, PostSealed},
 };
+use restante_protocol::limits::{DAY, MINUTE};
 
 use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
 
@@ -182,4 +183,47 @@ async fn a_late_copy_of_mail_to_the_old_keys_keeps_its_place_on_the_writers_othe
     let mut texts = laptop.texts(&bob);
     texts.retain(|text| ["question", "answer"].contains(&text.as_str()));
     assert_eq!(texts, ["question", "answer"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mail_of_a_device_that_came_and_went_unseen_is_fetched_from_the_others() {
+    let relays = Relays::start::<1>().await;
+    let bob = relays.user("bob").await;
+    let phone = relays.user("ann").await;
+    let laptop = relays.second_device(&phone).await;
+    relays.settle(&[&phone, &laptop]).await;
+    relays.advance(MINUTE);
+    let tablet = relays.second_device(&bob).await;
+    tablet.say(&phone, "from the tablet").await;
+    relays.settle(&[&bob, &phone]).await;
+    bob.revoke_device(tablet.device()).await.unwrap();
+    phone.say(&bob, "answer").await;
+    relays.settle(&[&bob, &phone]).await;
+
+    let has_come = || has_read(&laptop, &bob.chat(), "from the tablet");
+    relays.sync_until("the laptop has it", &[&laptop, &phone, &bob], has_come).await;
+    assert!(laptop.unreadable().contains(&"unknown_device".to_owned()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn invite_only_contacts_find_each_other_after_both_have_recovered() {
+    let relays = Relays::start::<1>().await;
+    let hidden = |mut registration: Registration| {
+        registration.invite_only = true;
+        registration
+    };
+    let (ann, bob) =
+        (relays.user_with(0, "ann", hidden).await, relays.user_with(0, "bob", hidden).await);
+    ann.add_contact(&bob.create_link(LinkOptions::default()).await.unwrap()).await.unwrap();
+    ann.befriend(&bob).await;
+    relays.advance(2 * DAY);
+    relays.settle(&[&ann, &bob]).await;
+
+    // Ann cannot look Bob up when she recovers, and his link to her has died when he does.
+    relays.suspend(&bob, true).await;
+    let (ann, _) = relays.recover(&ann).await;
+    relays.suspend(&bob, false).await;
+    let (bob, _) = relays.recover(&bob).await;
+    relays.settle(&[&ann, &bob]).await;
+    relays.exchange(&bob, &ann, "found again").await;
 }

@@ -6,7 +6,7 @@ use crate::{
     account::load_me,
     error::Result,
     history::{MessageTrace, StoredMessage, find_message, identity_of},
-    identity::Peer,
+    identity::{Peer, load_contact},
     link::{CopyOf, Packet, append_packet},
     model::{Chat, Route, State},
     tx::Tx,
@@ -60,8 +60,10 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
     let wrote = of.from == me
         && peer.address == me
         && !tx.has_seen("message", identity_of(&chat, &of.from, id))?;
+    let pin = load_contact(tx, &of.with)?.pin.map(|key| key.prefix());
     let view = (peer.address == me).then(|| OwnView {
         era,
+        pin,
         with: of.with.clone(),
         state: is_own.then(|| {
             message

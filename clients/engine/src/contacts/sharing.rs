@@ -7,7 +7,7 @@ use crate::{
     account::load_me,
     deferred::wake_mail_of,
     error::Result,
-    history::merge_chat,
+    history::{merge_chat, renumber_era},
     identity::{Contact, VerifiedIdentity, load_contact, load_peers},
     link::tell_own_devices,
     replica::shared_contact,
@@ -85,6 +85,7 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
                 .map(|(_, mailbox)| mailbox.clone());
             tx.put(&peer)?;
         }
+        renumber_era(tx, &chat.chat, chat.era)?;
         merge_chat(tx, &chat)?;
     }
     contact.touch();
@@ -119,4 +120,29 @@ pub(crate) fn is_later_decision(tx: &Tx<'_>, theirs: &Remembered) -> Result<bool
     let trusted = ours.trusted.max(ours.trusted_elsewhere.and_then(|(_, at)| at));
     Ok((theirs.decisions, theirs.standing) > (ours.decisions, ours.standing)
         || theirs.trusted > trusted)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        fixture::Fixture,
+        history::{load_chat, sent_message},
+        model::Chat,
+    };
+
+    #[test]
+    fn messages_follow_their_key_into_the_era_that_another_device_gives_it() {
+        let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob"));
+        alice.meet(&bob);
+        let chat = Chat::Direct(bob.address().clone());
+        let id = alice.queue(&chat, "first").unwrap();
+        alice.with(|tx| {
+            let mut shared = shared_contact(tx, &load_contact(tx, bob.address())?)?;
+            (shared.chat.era, shared.chat.counter) = (1, 0);
+            merge_contact(tx, shared)
+        });
+        let (message, state) = alice.with(|tx| Ok((sent_message(tx, id)?, load_chat(tx, &chat)?)));
+        assert_eq!((message.era, state.era, state.counter), (1, 1, message.counter));
+    }
 }

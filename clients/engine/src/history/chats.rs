@@ -5,7 +5,12 @@ use std::{collections::BTreeSet, time::Duration};
 use restante_protocol::{Address, Bytes};
 use serde::Serialize;
 
-use super::{messages::unread_count, query::query_messages, show_message, stored::StoredMessage};
+use super::{
+    messages::{message_before, messages_of_era, save_message, unread_count},
+    query::query_messages,
+    show_message,
+    stored::StoredMessage,
+};
 use crate::{
     error::Result,
     identity::{load_contact, own_identity},
@@ -103,7 +108,7 @@ pub(crate) fn next_in_chat(tx: &Tx<'_>, chat: &Chat) -> Result<(u32, u64, Option
     Ok((state.era, counter, state.timer.secs))
 }
 
-/// The era and counter of a message that has come. It belongs to the present era, unless it names an earlier one.
+/// The era and counter of a message that has come. It belongs to the present era, unless it names another.
 pub(crate) fn observe_in_chat(
     tx: &Tx<'_>,
     chat: &Chat,
@@ -111,7 +116,7 @@ pub(crate) fn observe_in_chat(
     counter: u64,
 ) -> Result<(u32, u64)> {
     let (mut state, counter) = (load_chat(tx, chat)?, counter.min(2 * COUNTER_LIMIT));
-    if let Some(era) = era.filter(|era| *era < state.era) {
+    if let Some(era) = era.filter(|era| *era != state.era) {
         return Ok((era, counter));
     }
     state.counter = state.counter.max(counter);
@@ -129,7 +134,10 @@ pub(crate) fn former_era(tx: &Tx<'_>, with: &Address, pin: Bytes<8>) -> Result<O
 /// Someone with a new identity counts from the start, and must still sort after the old one.
 pub(crate) fn begin_era(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let state = load_chat(tx, chat)?;
-    tx.put(&ChatState { era: state.era + 1, counter: 0, ..state })
+    let era = state.era + 1;
+    // Another device may have sent copies from it already.
+    let newest = message_before(tx, chat, &(era + 1).to_be_bytes())?.filter(|it| it.era == era);
+    tx.put(&ChatState { era, counter: newest.map_or(0, |it| it.counter), ..state })
 }
 
 /// An old copy of the store has forgotten later messages, and must still write after them.
@@ -151,6 +159,19 @@ pub(crate) fn adopt_timer(tx: &Tx<'_>, chat: &Chat, timer: Timer) -> Result<bool
 pub(crate) fn merge_chat(tx: &Tx<'_>, other: &ChatState) -> Result<()> {
     reach_position(tx, &other.chat, other.era, other.counter)?;
     adopt_timer(tx, &other.chat, other.timer).map(drop)
+}
+
+/// For a device that trusts the same key as another, and has seen fewer changes of it. What was said
+/// under that key moves to the other's `era`, where that device has it.
+pub(crate) fn renumber_era(tx: &Tx<'_>, chat: &Chat, era: u32) -> Result<()> {
+    let state = load_chat(tx, chat)?;
+    if era <= state.era {
+        return Ok(());
+    }
+    for message in messages_of_era(tx, chat, state.era)? {
+        save_message(tx, &mut StoredMessage { era, ..message })?;
+    }
+    tx.put(&ChatState { era, ..state })
 }
 
 /// Makes sure that what is written next sorts after this place.

@@ -38,7 +38,7 @@ pub(crate) use archive::{key_of_object, open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
     adopt_timer, begin_era, former_era, has_chat, load_chat, merge_chat, next_in_chat,
-    observe_in_chat, reach_position, skip_ahead, summarize_chats,
+    observe_in_chat, reach_position, renumber_era, skip_ahead, summarize_chats,
 };
 pub(crate) use erased::{MessageTrace, erased_in};
 pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, rule_out};

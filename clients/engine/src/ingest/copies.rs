@@ -8,9 +8,9 @@ use crate::{
     account::{InboxState, load_me},
     catch_up::{WINDOW, answer_summary},
     error::Result,
-    history::{StoredMessage, add_gap_for, has_had, observe_in_chat, store_message},
+    history::{StoredMessage, add_gap_for, has_had, load_chat, observe_in_chat, store_message},
     identity::{Contact, admit_stranger, load_contact, load_peer},
-    link::{offer_later, offer_to},
+    link::{ask_devices, offer_later, offer_to},
     model::{Chat, Route, Standing},
     tx::Tx,
     wire::{Body, Content, Held, Letter, MessageCopy, OwnView, Summary},
@@ -31,7 +31,7 @@ pub(crate) fn apply_copy(
 ) -> Result<()> {
     let (me, MessageCopy { held, posted, view }) = (load_me(tx)?.address, copy);
     let is_mine = matches!(held, Held::Yours { .. });
-    let OwnView { with, state, unread, route, era, wrote } =
+    let OwnView { with, state, unread, route, era, pin, wrote } =
         match view.filter(|_| source.address == me) {
             Some(view) => view,
             // A block threw it away.
@@ -46,6 +46,7 @@ pub(crate) fn apply_copy(
                     unread: true,
                     route,
                     era: u32::MAX,
+                    pin: None,
                     wrote: false,
                 }
             }
@@ -74,6 +75,9 @@ pub(crate) fn apply_copy(
     {
         return Ok(());
     }
+    // The other device may have trusted keys of which this one has yet to hear.
+    let has_other_keys = pin.is_some() && pin != other.pin.map(|key| key.prefix());
+    let era = if has_other_keys { era } else { era.min(load_chat(tx, &chat)?.era) };
     let (era, counter) = observe_in_chat(tx, &chat, Some(era), letter.counter)?;
     let mut message = StoredMessage {
         era,
@@ -105,6 +109,16 @@ pub(crate) fn offer_to_own_devices(tx: &Tx<'_>, source: DeviceId, since: Time) -
     offer_to(tx, &load_contact(tx, &load_me(tx)?.address)?, source, since)
 }
 
+/// Mail of a device that has left is not believed. Other devices may have taken it while it was listed.
+pub(super) fn ask_for_copies(tx: &Tx<'_>, from: &Address) -> Result<()> {
+    let sender = load_contact(tx, from)?;
+    if sender.identity.is_none() || !sender.is_reachable() {
+        return Ok(());
+    }
+    ask_devices(tx, &sender)?;
+    ask_devices(tx, &load_contact(tx, &load_me(tx)?.address)?)
+}
+
 pub(crate) fn take_summary(
     tx: &Tx<'_>,
     from: &Address,
@@ -133,10 +147,43 @@ fn may_ask(tx: &Tx<'_>, from: &Address, device: DeviceId) -> Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use restante_protocol::MessageId;
+    use restante_protocol::{Bytes, MessageId};
 
     use super::*;
-    use crate::{fixture::Fixture, history::list_messages, model::Query};
+    use crate::{
+        fixture::Fixture,
+        history::{begin_era, list_messages},
+        model::Query,
+    };
+
+    #[test]
+    fn a_copy_from_keys_that_only_another_device_trusts_sorts_after_the_old_ones() {
+        let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob"));
+        alice.meet(&bob);
+        let chat = Chat::Direct(bob.address().clone());
+        for (text, era, counter) in [("old keys", 0, 9), ("new keys", 1, 5)] {
+            alice.with(|tx| {
+                let body = Body::Inline(Content { text: text.to_owned(), ..Content::default() });
+                let id = MessageId::random(&mut rand::rng());
+                let letter = Letter { id, counter, sent_at: tx.now, lifetime: None, body };
+                let (with, route, pin) =
+                    (bob.address().clone(), Route::Anonymous, Some(Bytes([1; 8])));
+                let view =
+                    OwnView { with, state: None, unread: true, route, era, pin, wrote: false };
+                let copy = MessageCopy {
+                    held: Held::Letter(Box::new(letter)),
+                    posted: tx.now,
+                    view: Some(view),
+                };
+                apply_copy(tx, &mut load_contact(tx, alice.address())?, alice.device(), copy, route)
+            });
+        }
+        alice.with(|tx| begin_era(tx, &chat));
+        alice.queue(&chat, "answer").unwrap();
+        let history = alice.with(|tx| list_messages(tx, &Query::chat(chat.clone())));
+        let texts = Vec::from_iter(history.iter().map(|message| message.text.as_str()));
+        assert_eq!(texts, ["old keys", "new keys", "answer"]);
+    }
 
     #[test]
     fn an_own_message_from_before_the_migration_makes_no_gap() {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     acks::{apply_ack, apply_tick, read_elsewhere},
     apply::{LaterPacket, apply_later_packet},
-    copies::take_summary,
+    copies::{ask_for_copies, take_summary},
     open::{Arrival, Hold, Outcome, open_arrival},
     receive_mail,
 };
@@ -187,6 +187,7 @@ fn hold_packet(
     }
     match hold {
         Hold::Lookup(reason) if cause == Cause::LookedUp => {
+            ask_for_copies(tx, from)?;
             set_aside(tx, &arrival.body, reason, Some(from))
         }
         Hold::Lookup(_) => defer(tx, row, &Wait::Lookup(from), None, &waiting),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use restante_protocol::{Address, Blob, MessageId, Time};
+use restante_protocol::{Address, Blob, Bytes, MessageId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Letter;
@@ -57,6 +57,9 @@ pub(crate) struct OwnView {
     pub(crate) unread: bool,
     pub(crate) route: Route,
     pub(crate) era: u32,
+    /// The start of the key that the sending device now trusts for `with`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pin: Option<Bytes<8>>,
     /// It was written on the device that sends this.
     pub(crate) wrote: bool,
 }
