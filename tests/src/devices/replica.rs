@@ -195,3 +195,16 @@ async fn a_message_that_was_deleted_before_it_came_is_never_shown() {
     world.settle(&[phone, laptop]).await;
     assert_eq!((laptop.texts(bob), laptop.texts_in(&group)), (vec![], vec!["kept".to_owned()]));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_end_of_a_block_on_someone_never_met_reaches_the_other_device() {
+    let world = World::new().await;
+    let (phone, pest) = (world.person("alice").await, world.person("pest").await);
+    let laptop = world.link(&phone, "laptop").await;
+    phone.block(pest.address()).await.unwrap();
+    world.settle(&[&phone, &laptop]).await;
+    assert_eq!(laptop.contacts().unwrap()[0].standing, restante::Standing::Blocked);
+    phone.accept(pest.address()).await.unwrap();
+    world.settle(&[&phone, &laptop]).await;
+    assert_eq!(laptop.contacts().unwrap()[0].standing, restante::Standing::Accepted);
+}

@@ -92,7 +92,11 @@ pub(crate) fn record_decision(tx: &Tx<'_>, contact: &mut Contact) -> Result<()> 
     contact.decisions += 1;
     contact.unshared = true;
     tx.update(RecordState::change_now)?;
-    if contact.identity.is_some() || contact.standing == Standing::Blocked {
+    // A name that may be mistyped waits for its lookup, but a block and its end do not.
+    if contact.identity.is_some()
+        || contact.standing == Standing::Blocked
+        || contact.unblocked.is_some()
+    {
         share_contact(tx, contact)
     } else {
         Ok(())
