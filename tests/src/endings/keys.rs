@@ -1,16 +1,10 @@
 //! One record of each person's keys, for direct chats and groups alike.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use restante::{LinkOptions, Query, Registration};
-use restante_dev::Fault;
-use restante_protocol::api::{
-    Call,
-    post::{PostAnonymous, PostIdentified, PostSealed},
-};
 use restante_protocol::limits::{DAY, MINUTE};
 
 use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
+use crate::support::queues::drop_posts_after_the_first;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_contact_under_another_key_in_a_group_is_reported_once_and_unverified_until_trusted() {
@@ -71,6 +65,29 @@ async fn trust_takes_only_the_key_whose_safety_number_was_shown() {
     relays.exchange(&ann, &third, "compared").await;
     assert!(has_read(&ann, &third.chat(), "unseen"));
     assert!(!has_read(&third, &ann.chat(), "unsent"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn trust_takes_no_key_that_another_relay_has_replaced_since_the_warning() {
+    let relays = Relays::start::<2>().await;
+    let bob = async |reset| {
+        let configure = |mut registration: Registration| {
+            registration.reset = reset;
+            registration
+        };
+        relays.user_with(1, "bob", configure).await
+    };
+    let (ann, first) = (relays.user("ann").await, bob(false).await);
+    relays.exchange(&ann, &first, "hello").await;
+    let second = bob(true).await;
+    relays.advance(5 * MINUTE);
+    assert_eq!(refusal(&ann, &second, "warned").await.as_deref(), Some("identity_changed"));
+
+    let third = bob(true).await;
+    assert_eq!(ann.trust(third.address()).await.unwrap_err().code(), "identity_changed");
+    ann.safety_number(third.address()).await.unwrap();
+    ann.trust(third.address()).await.unwrap();
+    relays.exchange(&ann, &third, "compared").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -162,12 +179,7 @@ async fn a_late_copy_of_mail_to_the_old_keys_keeps_its_place_on_the_writers_othe
     relays.settle(&[&phone, &laptop, &lost]).await;
 
     // Only the first post, which is to Bob, gets through.
-    let posts = AtomicUsize::new(0);
-    relays.stack.on_call(move |call| {
-        let is_post = [PostAnonymous::ROUTE, PostSealed::ROUTE, PostIdentified::ROUTE]
-            .contains(&&*call.operation);
-        (is_post && posts.fetch_add(1, Ordering::Relaxed) > 0).then_some(Fault::Drop)
-    });
+    drop_posts_after_the_first(&relays.stack);
     phone.say(&lost, "question").await;
     relays.stack.clear_faults();
     lost.sync().await.unwrap();

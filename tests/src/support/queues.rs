@@ -1,14 +1,20 @@
 //! A hand in the relay's queues, as a dishonest or faulty relay has.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use aws_sdk_dynamodb::types::AttributeValue;
 use restante::Client;
-use restante_dev::Stack;
+use restante_dev::{Fault, Stack};
 use restante_protocol::{
     Bytes, Clock, QueueId,
     api::{
+        Call,
         conversation::News,
+        post::{PostAnonymous, PostIdentified, PostSealed},
         queue::{Entry, Mail},
     },
     limits,
@@ -119,4 +125,14 @@ pub(crate) async fn kill_tokens(stack: &Stack, owner: &Client) {
     let account = store.account(owner.address()).await.unwrap().unwrap();
     let hashes = (Bytes([1; 32]), Bytes([2; 32]));
     store.rotate_tokens(&account, hashes, false, now).await.unwrap().unwrap();
+}
+
+/// Until the faults are cleared.
+pub(crate) fn drop_posts_after_the_first(stack: &Stack) {
+    let has_posted = AtomicBool::new(false);
+    stack.on_call(move |call| {
+        let posts = [PostAnonymous::ROUTE, PostSealed::ROUTE, PostIdentified::ROUTE];
+        let is_post = posts.contains(&&*call.operation);
+        (is_post && has_posted.swap(true, Ordering::Relaxed)).then_some(Fault::Drop)
+    });
 }

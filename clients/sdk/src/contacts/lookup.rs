@@ -78,6 +78,14 @@ impl Core {
         if is_doubted { self.look_up(address, false).await } else { Ok(()) }
     }
 
+    /// As [`Self::confirm_keys`], for what the user can also do while their relay does not answer.
+    pub(crate) async fn try_to_confirm_keys(&self, address: &Address) {
+        let confirmed = self.platform.timeout(self.net.patience(), self.confirm_keys(address));
+        if let Some(Err(error)) = confirmed.await {
+            tracing::warn!("the keys of {address} are taken as last seen: {error}");
+        }
+    }
+
     /// Looks up someone whose keys are in doubt, and settles the mail that waits for them.
     pub(crate) async fn look_up_doubted(&self, address: &Address) -> Result<()> {
         let through = self.store.read(deferred::newest_deferred)?;

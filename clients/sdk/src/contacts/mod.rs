@@ -47,6 +47,8 @@ impl Client {
         self.0.catch_up().await?;
         if self.0.store.read(|tx| identity::load_contact(tx, address))?.changed.is_none() {
             self.0.look_up(address, false).await?;
+        } else {
+            self.0.try_to_confirm_keys(address).await;
         }
         self.0.store.write(|tx| contacts::trust_contact(tx, address, expected))?;
         self.sync().await
@@ -64,11 +66,7 @@ impl Client {
     /// After a change of identity it is the new one's, to be compared before [`Self::trust`].
     pub async fn safety_number(&self, address: &Address) -> Result<String> {
         self.0.look_up_if_unknown(address).await?;
-        if let Some(Err(error)) =
-            self.0.platform.timeout(self.0.net.patience(), self.0.confirm_keys(address)).await
-        {
-            tracing::warn!("the safety number is that of the keys last seen: {error}");
-        }
+        self.0.try_to_confirm_keys(address).await;
         self.0.store.write(|tx| contacts::show_safety_number(tx, address))
     }
 }
