@@ -1,10 +1,15 @@
 //! Mail goes on after a reset is trusted, or a suspension lifted.
 
-use restante::{AccountState, Event, IdentityChange, Route, State};
-use restante_protocol::api::post::PostAnonymous;
+use restante::{AccountState, Draft, Event, IdentityChange, Route, State};
+use restante_protocol::{api::post::PostAnonymous, limits::MINUTE};
 
 use super::relays::{Relays, contact, has_read, refusal, warnings};
-use crate::support::{Person, queues::withhold, raw, trace::requests};
+use crate::support::{
+    Person,
+    queues::{drop_posts_after_the_first, withhold},
+    raw,
+    trace::requests,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_was_written_before_a_reset_was_known_reaches_the_new_keys() {
@@ -85,6 +90,32 @@ async fn a_suspended_contact_is_reported_and_their_mail_works_again_after_a_resu
     for (from, to) in [(&ann, &bob), (&bob, &ann)] {
         assert_eq!(from.say(to, "private again").await.route, Route::Anonymous);
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_message_that_one_device_got_before_a_suspension_reaches_the_other_afterwards() {
+    let relays = Relays::start::<1>().await;
+    let phone = relays.user("bob").await;
+    let ann = relays.friend_of(&phone, "ann").await;
+    let laptop = relays.second_device(&phone).await;
+    relays.advance(MINUTE);
+    relays.exchange(&ann, &laptop, "both").await;
+    relays.settle(&[&phone, &laptop, &ann]).await;
+
+    drop_posts_after_the_first(&relays.stack);
+    ann.queue(&phone.chat(), Draft::text("half")).unwrap();
+    ann.sync().await.unwrap_err();
+    relays.stack.clear_faults();
+    let holders =
+        || [&phone, &laptop].iter().filter(|it| has_read(it, &ann.chat(), "half")).count();
+    relays.settle(&[&phone, &laptop]).await;
+    assert_eq!(holders(), 1);
+
+    relays.suspend(&phone, true).await;
+    relays.advance(5 * MINUTE);
+    ann.sync().await.unwrap();
+    relays.suspend(&phone, false).await;
+    relays.sync_until("both devices have it", &[&phone, &laptop], || holders() == 2).await;
 }
 
 /// The post that carries `text`, taken out of its mailbox unread.

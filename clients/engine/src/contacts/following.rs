@@ -13,6 +13,7 @@ use crate::{
     error::{Error, Result},
     groups::{doubt_all_members, doubt_tagged_members},
     identity::{Contact, load_change_log},
+    link::ask_devices,
     tx::Tx,
 };
 
@@ -112,8 +113,11 @@ fn mark_tagged(tx: &Tx<'_>, relay: &Domain, tag: Tag, at_once: bool) -> Result<(
         tx.within::<Contact>(tag)?.into_iter().filter(|it| it.address.domain() == *relay)
     {
         contact.checked = Time::default();
-        // The account's own list comes with every drain.
-        if at_once && contact.address != load_me(tx)?.address {
+        if at_once && contact.address == load_me(tx)?.address {
+            // Its list comes with every drain. But it may have been suspended, and a sender then gives
+            // up on a message that only some of its devices have.
+            ask_devices(tx, &contact)?;
+        } else if at_once {
             contact.doubt();
         }
         tx.put(&contact)?;
