@@ -15,7 +15,7 @@ use crate::{
     login::App,
     support::{
         Person, World,
-        queues::{kill_mailboxes, kill_tokens},
+        queues::{drop_posts_after_the_first, kill_mailboxes, kill_tokens},
     },
 };
 
@@ -101,6 +101,22 @@ async fn a_restored_store_shows_a_gap_for_its_own_messages_that_only_the_contact
     let bob = restore(bob);
     converse(&world, &[&bob, &alice]).await;
     assert_eq!(rows(&bob, &alice.chat()), ["hello", "hi", "2 missing", "answer"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_sibling_of_a_restored_store_also_shows_a_gap_for_what_only_the_contact_has() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let laptop = link_laptop(&world, &bob, &[&alice]).await;
+    let bob = back_up(bob);
+    // Only the first post, which is to Alice, gets through.
+    drop_posts_after_the_first(&world.stack);
+    bob.say(&alice, "one").await;
+    let bob = restore(bob);
+    world.stack.clear_faults();
+
+    converse(&world, &[&alice, &bob, &laptop]).await;
+    assert_eq!(rows(&laptop, &alice.chat()), ["1 missing"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,8 +5,8 @@ use restante_protocol::{MessageId, cbor, limits};
 use crate::{
     account::load_me,
     error::Result,
-    history::{MessageTrace, StoredMessage, find_message, identity_of},
-    identity::{Peer, load_contact},
+    history::{MessageTrace, StoredMessage, find_message, identity_of, key_of_era},
+    identity::Peer,
     link::{CopyOf, Packet, append_packet},
     model::{Chat, Route, State},
     tx::Tx,
@@ -60,7 +60,7 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
     let wrote = of.from == me
         && peer.address == me
         && !tx.has_seen("message", identity_of(&chat, &of.from, id))?;
-    let pin = load_contact(tx, &of.with)?.pin.map(|key| key.prefix());
+    let pin = message.as_ref().and_then(|it| it.key).or(key_of_era(tx, &of.with, era)?);
     let view = (peer.address == me).then(|| OwnView {
         era,
         pin,

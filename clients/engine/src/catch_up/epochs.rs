@@ -2,7 +2,7 @@
 
 use restante_protocol::{Address, Time, limits};
 
-use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats};
+use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats, shared_message};
 use crate::{
     account::load_me,
     error::Result,
@@ -118,7 +118,7 @@ fn expired_messages_to(tx: &Tx<'_>, peer: &Peer, me: &Address) -> Result<Vec<Cop
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
         for (row, _) in tags_since(tx, &chat, first_shared_era(tx, peer, &chat)?, since)? {
-            let message = load_message(tx, row)?
+            let message = shared_message(tx, peer, row)?
                 .filter(|it| it.from == *me && it.sent_at <= tx.now - WINDOW + limits::DAY);
             copies.extend(message.map(|it| CopyOf {
                 with: with.clone(),

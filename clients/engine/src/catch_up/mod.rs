@@ -10,13 +10,14 @@ mod summaries;
 
 use std::time::Duration;
 
+use restante_db::Row;
 use restante_protocol::{Address, Time, limits};
 
 use crate::{
     account::load_me,
     error::Result,
-    history::load_chat,
-    identity::{Contact, Peer, is_request},
+    history::{StoredMessage, load_chat, load_message},
+    identity::{Contact, Peer, is_request, load_contact},
     model::{Chat, Standing},
     tx::Tx,
     wire::ChatState,
@@ -43,6 +44,13 @@ pub(crate) fn shared_chats(tx: &Tx<'_>, peer: &Peer) -> Result<Vec<Address>> {
 /// What was written to someone's earlier keys is not for their new ones.
 pub(crate) fn first_shared_era(tx: &Tx<'_>, peer: &Peer, chat: &Chat) -> Result<u32> {
     Ok(if peer.address == load_me(tx)?.address { 0 } else { load_chat(tx, chat)?.era })
+}
+
+/// Nor is what another of the account's devices has exchanged with other keys than this one trusts.
+fn shared_message(tx: &Tx<'_>, peer: &Peer, row: Row) -> Result<Option<StoredMessage>> {
+    let (is_own, pin) =
+        (peer.address == load_me(tx)?.address, load_contact(tx, &peer.address)?.pin);
+    Ok(load_message(tx, row)?.filter(|message| is_own || !message.has_other_key(pin)))
 }
 
 /// Has every link start afresh, with a new mailbox, for a store that has lost something.

@@ -4,11 +4,13 @@ use std::collections::HashSet;
 
 use restante_protocol::{Blob, MessageId, Time, limits};
 
-use super::{WINDOW, copies::send_copies, first_shared_era, resent::resent_to, shared_chats};
+use super::{
+    WINDOW, copies::send_copies, first_shared_era, resent::resent_to, shared_chats, shared_message,
+};
 use crate::{
     account::{Joined, load_me},
     error::Result,
-    history::{MessageTrace, erased_in, load_message, tags_since},
+    history::{MessageTrace, erased_in, tags_since},
     identity::{Peer, is_request},
     link::{CopyOf, Packet, append_packet},
     model::Chat,
@@ -65,8 +67,7 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
         traces.retain(|it| it.sent_at > since && it.era >= era && is_lacking(message_tag(it.id)));
         let rows = tags_since(tx, &chat, era, since)?.into_iter().rev();
         for (row, _) in rows.filter(|(_, tag)| is_lacking(*tag)).take(most) {
-            traces
-                .extend(load_message(tx, row)?.and_then(|message| MessageTrace::of(tx, &message)));
+            traces.extend(shared_message(tx, peer, row)?.and_then(|it| MessageTrace::of(tx, &it)));
         }
         if !is_own {
             let resent = resent_to(tx, &with)?.into_iter();

@@ -85,7 +85,7 @@ pub(crate) fn merge_contact(tx: &Tx<'_>, shared: SharedContact) -> Result<()> {
                 .map(|(_, mailbox)| mailbox.clone());
             tx.put(&peer)?;
         }
-        renumber_era(tx, &chat.chat, chat.era)?;
+        renumber_era(tx, &chat.chat, contact.pin, chat.era)?;
         merge_chat(tx, &chat)?;
     }
     contact.touch();

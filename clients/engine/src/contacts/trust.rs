@@ -93,7 +93,7 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
         due: Some(Time::default()),
         ..Contact::new(contact.address.clone())
     };
-    begin_era(tx, &Chat::Direct(contact.address.clone()))?;
+    begin_era(tx, &Chat::Direct(contact.address.clone()), key)?;
     resend_unconfirmed(tx, contact)?;
     wake_mail_of(tx, &contact.address)
 }

@@ -31,6 +31,7 @@ pub(crate) fn merge_entry(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
         | OwnNote::Read { .. }
         | OwnNote::Compare(_)
         | OwnNote::Unread { .. }
+        | OwnNote::Missing(_)
         | OwnNote::Several(_) => Ok(()),
     }
 }

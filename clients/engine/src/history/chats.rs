@@ -2,15 +2,9 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use restante_protocol::{Address, Bytes};
 use serde::Serialize;
 
-use super::{
-    messages::{message_before, messages_of_era, save_message, unread_count},
-    query::query_messages,
-    show_message,
-    stored::StoredMessage,
-};
+use super::{messages::unread_count, query::query_messages, show_message, stored::StoredMessage};
 use crate::{
     error::Result,
     identity::{load_contact, own_identity},
@@ -124,22 +118,6 @@ pub(crate) fn observe_in_chat(
     Ok((state.era, counter))
 }
 
-/// The era in which a contact had the key that starts with `pin`, if that has since been replaced.
-pub(crate) fn former_era(tx: &Tx<'_>, with: &Address, pin: Bytes<8>) -> Result<Option<u32>> {
-    let era = load_chat(tx, &Chat::Direct(with.clone()))?.era;
-    let mut former = load_contact(tx, with)?.former_pins.into_iter().zip(1..);
-    Ok(former.find(|(key, _)| key.prefix() == pin).map(|(_, ago)| era.saturating_sub(ago)))
-}
-
-/// Someone with a new identity counts from the start, and must still sort after the old one.
-pub(crate) fn begin_era(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
-    let state = load_chat(tx, chat)?;
-    let era = state.era + 1;
-    // Another device may have sent copies from it already.
-    let newest = message_before(tx, chat, &(era + 1).to_be_bytes())?.filter(|it| it.era == era);
-    tx.put(&ChatState { era, counter: newest.map_or(0, |it| it.counter), ..state })
-}
-
 /// An old copy of the store has forgotten later messages, and must still write after them.
 pub(crate) fn skip_ahead(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let state = load_chat(tx, chat)?;
@@ -159,19 +137,6 @@ pub(crate) fn adopt_timer(tx: &Tx<'_>, chat: &Chat, timer: Timer) -> Result<bool
 pub(crate) fn merge_chat(tx: &Tx<'_>, other: &ChatState) -> Result<()> {
     reach_position(tx, &other.chat, other.era, other.counter)?;
     adopt_timer(tx, &other.chat, other.timer).map(drop)
-}
-
-/// For a device that trusts the same key as another, and has seen fewer changes of it. What was said
-/// under that key moves to the other's `era`, where that device has it.
-pub(crate) fn renumber_era(tx: &Tx<'_>, chat: &Chat, era: u32) -> Result<()> {
-    let state = load_chat(tx, chat)?;
-    if era <= state.era {
-        return Ok(());
-    }
-    for message in messages_of_era(tx, chat, state.era)? {
-        save_message(tx, &mut StoredMessage { era, ..message })?;
-    }
-    tx.put(&ChatState { era, ..state })
 }
 
 /// Makes sure that what is written next sorts after this place.

@@ -86,6 +86,12 @@ pub(crate) fn add_gap_for(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
     add_gap(tx, &place, item..item + 1)
 }
 
+/// How many of a chat's missing messages could still come.
+pub(crate) fn missing_in(tx: &Tx<'_>, chat: &Chat) -> Result<u64> {
+    let runs = tx.get::<Gaps>(chat.to_string())?.map(|gaps| gaps.runs).unwrap_or_default();
+    Ok(runs.iter().map(|(run, _)| run.end - run.start).sum())
+}
+
 /// Takes `message`, which has just been stored, out of the gap that stood for it.
 pub(crate) fn fill_gap(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
     take_from_gap(tx, &message.chat, item_of(message))

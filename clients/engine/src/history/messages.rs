@@ -190,9 +190,8 @@ pub(crate) fn sequenced_within(
     Ok(found.into_iter().filter(|message| message.sequence().is_some()).collect())
 }
 
-pub(super) fn messages_of_era(tx: &Tx<'_>, chat: &Chat, era: u32) -> Result<Vec<StoredMessage>> {
-    let values = (chat_tag(tx, chat), era.to_be_bytes(), era.saturating_add(1).to_be_bytes());
-    select_messages(tx, "WHERE chat = ? AND position >= ? AND position < ?", values)
+pub(super) fn messages_of_chat(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMessage>> {
+    select_messages(tx, "WHERE chat = ?", (chat_tag(tx, chat),))
 }
 
 /// The row of a chat that sorts just before `position`.

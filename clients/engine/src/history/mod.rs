@@ -3,6 +3,7 @@
 mod archive;
 mod chats;
 mod deleted;
+mod eras;
 mod erased;
 mod fold;
 mod gaps;
@@ -37,11 +38,12 @@ pub use archive::{ArchiveSave, MANIFEST, Manifest, OBJECT_BYTES, Segment, segmen
 pub(crate) use archive::{key_of_object, open_object, seal_object};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
-    adopt_timer, begin_era, former_era, has_chat, load_chat, merge_chat, next_in_chat,
-    observe_in_chat, reach_position, renumber_era, skip_ahead, summarize_chats,
+    adopt_timer, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat, reach_position,
+    skip_ahead, summarize_chats,
 };
+pub(crate) use eras::{align_era, begin_era, key_of_era, renumber_era};
 pub(crate) use erased::{MessageTrace, erased_in};
-pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, rule_out};
+pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, missing_in, rule_out};
 pub(crate) use messages::{
     all_unread, awaiting_ticks, delete_message, expired_messages, find_message, has_queued,
     incomplete_messages, load_message, messages_to_redate, messages_with_id, picked_message,
@@ -229,6 +231,7 @@ impl StoredMessage {
             chat: chat.clone(),
             from: from.clone(),
             era: 0,
+            key: None,
             counter: letter.counter,
             sent_at: letter.sent_at,
             stored_at: tx.now,

@@ -2,7 +2,7 @@
 
 use restante_crypto::group::KeyId;
 use restante_db::Row;
-use restante_protocol::{Address, Blob, MessageId, Time, Transcript};
+use restante_protocol::{Address, Blob, Bytes, MessageId, Time, Transcript};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -21,6 +21,9 @@ pub(crate) struct StoredMessage {
     pub(crate) from: Address,
     /// How often the chat's identity had changed. Counters start again after each change.
     pub(crate) era: u32,
+    /// The start of the contact's key, if the message came from another of the account's devices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<Bytes<8>>,
     /// The causal counter of a direct chat, or a group's sequence.
     pub(crate) counter: u64,
     pub(crate) sent_at: Time,

@@ -4,6 +4,7 @@ use restante_db::Row;
 use restante_protocol::{Address, DeviceId, MessageId};
 
 use super::{
+    key_of_era,
     messages::{load_message, messages_with_id, queued_rows, save_message},
     query::query_messages,
     start_timer,
@@ -14,7 +15,6 @@ use super::{
 use crate::{
     error::{Error, ErrorCode, Result},
     events::{emit, journal_tick},
-    identity::load_contact,
     jobs::Job,
     link::{
         Packet, has_stored_copy, mark_posted, next_packet, partly_stored, pending_copies,
@@ -68,8 +68,9 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
         if let Chat::Direct(to) = message.chat.clone()
             && to != message.from
         {
-            let pin = load_contact(tx, &to)?.pin.map(|pin| pin.prefix());
-            let copy = OwnNote::Sent { to, letter: message.letter(), route: message.route, pin };
+            let (letter, route, era) = (message.letter(), message.route, message.era);
+            let pin = key_of_era(tx, &to, era)?;
+            let copy = OwnNote::Sent { to, letter, route, pin, era };
             tell_own_devices(tx, copy, Some(message.row))?;
         }
     }

@@ -1,11 +1,11 @@
 //! Acting on a packet whose sender is known and which has decrypted.
 
-use restante_protocol::{Address, Blob, DeviceId, cbor, identity::Identity};
+use restante_protocol::{Address, Blob, Bytes, DeviceId, cbor, identity::Identity};
 use serde::{Deserialize, Serialize};
 
 use super::{
     acks::apply_receipt,
-    copies::{apply_copy, offer_to_own_devices},
+    copies::{apply_copies, ask_about_missing, offer_to_own_devices},
     input::{Input, submit},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
     devices::merge_entry,
     error::Result,
     events::emit_unreadable,
-    history::{StoredMessage, former_era, observe_in_chat, store_message},
+    history::{StoredMessage, align_era, observe_in_chat, store_message},
     identity::{Contact, Peer, VerifiedIdentity, load_contact, load_peer},
     link::owe_work,
     model::{Chat, Route, Standing},
@@ -81,11 +81,9 @@ pub(crate) fn apply_payload(
                 contact.note_detour(tx.now);
             }
             check_timer(tx, contact, device, letter.lifetime)?;
-            store_letter(tx, (&Chat::Direct(from.clone()), None), &from, letter, route, false)
+            store_letter(tx, &Chat::Direct(from.clone()), (None, None), &from, letter, route, false)
         }
-        Payload::Copies(copies) => {
-            copies.into_iter().try_for_each(|copy| apply_copy(tx, contact, device, copy, route))
-        }
+        Payload::Copies(copies) => apply_copies(tx, contact, device, copies, route),
         // Answered once all mail is in, since some of that may be what the other device lacks.
         Payload::Summary(summary) => submit(tx, Input::Summary { from, device, summary }),
         Payload::Offer { since } => owe_work(tx, &from, device, |work| work.summarize(since)),
@@ -118,9 +116,9 @@ fn apply_announcement(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) ->
 fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
     let sender = || load_peer(tx, &load_me(tx)?.address, device);
     match note {
-        OwnNote::Sent { to, letter, route, pin } => {
-            let era = pin.map(|pin| former_era(tx, &to, pin)).transpose()?.flatten();
-            store_letter(tx, (&Chat::Direct(to), era), &load_me(tx)?.address, letter, route, true)
+        OwnNote::Sent { to, letter, route, pin, era } => {
+            let place = (Some(align_era(tx, &to, era, pin)?), pin);
+            store_letter(tx, &Chat::Direct(to), place, &load_me(tx)?.address, letter, route, true)
         }
         OwnNote::Read { chat, messages } => {
             let read = |message| submit(tx, Input::ReadElsewhere { chat: chat.clone(), message });
@@ -136,6 +134,7 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
             answer_unread(tx, &mut peer, chat, messages)?;
             tx.put(&peer)
         }
+        OwnNote::Missing(with) => ask_about_missing(tx, &with),
         OwnNote::Several(notes) => {
             notes.into_iter().try_for_each(|note| apply_own(tx, device, note))
         }
@@ -145,7 +144,8 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
 
 fn store_letter(
     tx: &Tx<'_>,
-    (chat, era): (&Chat, Option<u32>),
+    chat: &Chat,
+    (era, key): (Option<u32>, Option<Bytes<8>>),
     from: &Address,
     letter: Letter,
     route: Route,
@@ -156,6 +156,7 @@ fn store_letter(
         tx,
         StoredMessage {
             era,
+            key,
             counter,
             ..StoredMessage::arrived(tx, chat, from, letter, route, own)
         },

@@ -8,12 +8,14 @@ use crate::{
     account::{InboxState, load_me},
     catch_up::{WINDOW, answer_summary},
     error::Result,
-    history::{StoredMessage, add_gap_for, has_had, load_chat, observe_in_chat, store_message},
+    history::{
+        StoredMessage, add_gap_for, align_era, has_had, missing_in, observe_in_chat, store_message,
+    },
     identity::{Contact, admit_stranger, load_contact, load_peer},
-    link::{ask_devices, offer_later, offer_to},
+    link::{ask_devices, offer_later, offer_to, tell_own_devices},
     model::{Chat, Route, Standing},
     tx::Tx,
-    wire::{Body, Content, Held, Letter, MessageCopy, OwnView, Summary},
+    wire::{Body, Content, Held, Letter, MessageCopy, OwnNote, OwnView, Summary},
 };
 
 /// Summaries from one device of a contact's. It is several times what a device sends.
@@ -21,8 +23,31 @@ const ANSWERS_PER_HOUR: u8 = 200;
 /// Two devices' times agree to within this.
 const CLOCK_SLACK: Duration = Duration::from_secs(5);
 
-/// `source` is the contact whose `device` sent the copy, and the caller stores it.
-pub(crate) fn apply_copy(
+/// `source` is the contact whose `device` sent the copies, and the caller stores it.
+pub(crate) fn apply_copies(
+    tx: &Tx<'_>,
+    source: &mut Contact,
+    device: DeviceId,
+    copies: Vec<MessageCopy>,
+    route: Route,
+) -> Result<()> {
+    let chat = Chat::Direct(source.address.clone());
+    let has_own = copies.iter().any(|copy| matches!(copy.held, Held::Yours { .. }));
+    let before = missing_in(tx, &chat)?;
+    copies.into_iter().try_for_each(|copy| apply_copy(tx, source, device, copy, route))?;
+    // The account's other devices may lack them too, and only this contact can tell them.
+    if has_own && missing_in(tx, &chat)? > before {
+        tell_own_devices(tx, OwnNote::Missing(source.address.clone()), None)?;
+    }
+    Ok(())
+}
+
+pub(super) fn ask_about_missing(tx: &Tx<'_>, with: &Address) -> Result<()> {
+    let contact = load_contact(tx, with)?;
+    if contact.is_trusted_with_routes() { ask_devices(tx, &contact) } else { Ok(()) }
+}
+
+fn apply_copy(
     tx: &Tx<'_>,
     source: &mut Contact,
     device: DeviceId,
@@ -45,7 +70,7 @@ pub(crate) fn apply_copy(
                     state: None,
                     unread: true,
                     route,
-                    era: u32::MAX,
+                    era: 0,
                     pin: None,
                     wrote: false,
                 }
@@ -75,12 +100,11 @@ pub(crate) fn apply_copy(
     {
         return Ok(());
     }
-    // The other device may have trusted keys of which this one has yet to hear.
-    let has_other_keys = pin.is_some() && pin != other.pin.map(|key| key.prefix());
-    let era = if has_other_keys { era } else { era.min(load_chat(tx, &chat)?.era) };
-    let (era, counter) = observe_in_chat(tx, &chat, Some(era), letter.counter)?;
+    let era = (source.address == me).then(|| align_era(tx, &with, era, pin)).transpose()?;
+    let (era, counter) = observe_in_chat(tx, &chat, era, letter.counter)?;
     let mut message = StoredMessage {
         era,
+        key: pin,
         counter,
         unread,
         ..StoredMessage::arrived(tx, &chat, from, letter, route, is_own)
@@ -147,42 +171,79 @@ fn may_ask(tx: &Tx<'_>, from: &Address, device: DeviceId) -> Result<bool> {
 
 #[cfg(test)]
 mod tests {
-    use restante_protocol::{Bytes, MessageId};
+    use restante_protocol::{Blob, Bytes, MessageId, PublicKey};
 
     use super::*;
     use crate::{
-        fixture::Fixture,
+        fixture::{Fixture, address},
         history::{begin_era, list_messages},
+        link::pending_packets,
         model::Query,
     };
 
-    #[test]
-    fn a_copy_from_keys_that_only_another_device_trusts_sorts_after_the_old_ones() {
+    /// Another device of Alice's passes on what Bob wrote to her in `era`, under `key`.
+    fn copy(alice: &Fixture, text: &str, (era, counter): (u32, u64), key: PublicKey) {
+        alice.with(|tx| {
+            let body = Body::Inline(Content { text: text.to_owned(), ..Content::default() });
+            let id = MessageId::random(&mut rand::rng());
+            let letter = Letter { id, counter, sent_at: tx.now, lifetime: None, body };
+            let (with, route, pin) = (address("bob"), Route::Anonymous, Some(key.prefix()));
+            let view = OwnView { with, state: None, unread: true, route, era, pin, wrote: false };
+            let held = Held::Letter(Box::new(letter));
+            let copy = MessageCopy { held, posted: tx.now, view: Some(view) };
+            apply_copy(tx, &mut load_contact(tx, alice.address())?, alice.device(), copy, route)
+        });
+    }
+
+    /// Alice, and the key that she knows Bob by.
+    fn alice_with_key() -> (Fixture, PublicKey) {
         let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob"));
         alice.meet(&bob);
-        let chat = Chat::Direct(bob.address().clone());
-        for (text, era, counter) in [("old keys", 0, 9), ("new keys", 1, 5)] {
-            alice.with(|tx| {
-                let body = Body::Inline(Content { text: text.to_owned(), ..Content::default() });
-                let id = MessageId::random(&mut rand::rng());
-                let letter = Letter { id, counter, sent_at: tx.now, lifetime: None, body };
-                let (with, route, pin) =
-                    (bob.address().clone(), Route::Anonymous, Some(Bytes([1; 8])));
-                let view =
-                    OwnView { with, state: None, unread: true, route, era, pin, wrote: false };
-                let copy = MessageCopy {
-                    held: Held::Letter(Box::new(letter)),
-                    posted: tx.now,
-                    view: Some(view),
-                };
-                apply_copy(tx, &mut load_contact(tx, alice.address())?, alice.device(), copy, route)
-            });
-        }
-        alice.with(|tx| begin_era(tx, &chat));
+        let key = alice.with(|tx| load_contact(tx, bob.address())).pin.unwrap();
+        (alice, key)
+    }
+
+    /// The chat with Bob, once Alice has answered.
+    fn answered(alice: &Fixture) -> Vec<String> {
+        let chat = Chat::Direct(address("bob"));
         alice.queue(&chat, "answer").unwrap();
         let history = alice.with(|tx| list_messages(tx, &Query::chat(chat.clone())));
-        let texts = Vec::from_iter(history.iter().map(|message| message.text.as_str()));
-        assert_eq!(texts, ["old keys", "new keys", "answer"]);
+        history.into_iter().map(|message| message.text).collect()
+    }
+
+    #[test]
+    fn a_copy_from_keys_that_only_another_device_trusts_sorts_after_the_old_ones() {
+        // In era 0, the other device has never seen the old keys.
+        for their_era in [0, 1, 2] {
+            let ((alice, old), new) = (alice_with_key(), Bytes([1; 32]));
+            copy(&alice, "old keys", (0, 9), old);
+            copy(&alice, "new keys", (their_era, 5), new);
+            alice.with(|tx| begin_era(tx, &Chat::Direct(address("bob")), new));
+            assert_eq!(answered(&alice), ["old keys", "new keys", "answer"]);
+        }
+    }
+
+    #[test]
+    fn a_copy_from_keys_that_only_another_device_has_seen_sorts_before_the_present_ones() {
+        let ((alice, present), old) = (alice_with_key(), Bytes([1; 32]));
+        copy(&alice, "old keys", (0, 9), old);
+        copy(&alice, "new keys", (1, 5), present);
+        assert_eq!(answered(&alice), ["old keys", "new keys", "answer"]);
+    }
+
+    #[test]
+    fn a_contact_is_given_no_copy_of_what_their_other_keys_wrote() {
+        let (alice, present) = alice_with_key();
+        copy(&alice, "other keys", (0, 1), Bytes([1; 32]));
+        copy(&alice, "present keys", (0, 2), present);
+        let copied = alice.with(|tx| {
+            let (bob, since) = (load_contact(tx, &address("bob"))?, Time::default());
+            let mut peer = load_peer(tx, &bob.address, bob.other_devices(tx)?[0])?;
+            let all = Summary { since, joined: since, range: 0..u64::MAX, tags: Blob::default() };
+            answer_summary(tx, &mut peer, &all)?;
+            Ok(pending_packets(tx, &bob.address)?.iter().map(|it| it.copies.len()).sum::<usize>())
+        });
+        assert_eq!(copied, 1);
     }
 
     #[test]

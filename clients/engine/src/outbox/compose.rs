@@ -105,6 +105,7 @@ pub fn queue_message(
         chat: chat.clone(),
         from: me,
         era,
+        key: None,
         counter,
         sent_at: tx.now,
         stored_at: tx.now,

@@ -57,7 +57,7 @@ pub(crate) struct OwnView {
     pub(crate) unread: bool,
     pub(crate) route: Route,
     pub(crate) era: u32,
-    /// The start of the key that the sending device now trusts for `with`.
+    /// The start of the key that `with` had in that era.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pin: Option<Bytes<8>>,
     /// It was written on the device that sends this.

@@ -21,6 +21,8 @@ pub(crate) enum OwnNote {
         /// The start of the recipient's key when it was written.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         pin: Option<Bytes<8>>,
+        #[serde(default)]
+        era: u32,
     },
     Read {
         chat: Chat,
@@ -41,6 +43,8 @@ pub(crate) enum OwnNote {
         chat: Chat,
         messages: Vec<(Address, MessageId)>,
     },
+    /// This contact has messages of the account's own that the sender lacks.
+    Missing(Address),
     Several(Vec<OwnNote>),
 }
 
