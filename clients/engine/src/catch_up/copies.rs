@@ -5,7 +5,7 @@ use restante_protocol::{MessageId, cbor, limits};
 use crate::{
     account::load_me,
     error::Result,
-    history::{MessageTrace, StoredMessage, find_message, identity_of, key_of_era},
+    history::{MessageTrace, StoredMessage, find_message, identity_of, key_of_message},
     identity::Peer,
     link::{CopyOf, Packet, append_packet},
     model::{Chat, Route, State},
@@ -50,7 +50,7 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         Some(message) => MessageTrace::of(tx, message),
         None => tx.get(identity_of(&chat, &of.from, of.id))?,
     };
-    let Some(MessageTrace { id, era, counter, sent_at, stored_at, .. }) = trace else {
+    let Some(MessageTrace { id, era, key, counter, sent_at, stored_at, .. }) = trace else {
         return Ok(None);
     };
     let message = message.filter(|message| message.expires.is_none_or(|at| at > tx.now));
@@ -60,7 +60,7 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
     let wrote = of.from == me
         && peer.address == me
         && !tx.has_seen("message", identity_of(&chat, &of.from, id))?;
-    let pin = message.as_ref().and_then(|it| it.key).or(key_of_era(tx, &of.with, era)?);
+    let pin = key_of_message(tx, &of.with, era, key)?;
     let view = (peer.address == me).then(|| OwnView {
         era,
         pin,

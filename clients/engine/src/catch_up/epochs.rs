@@ -2,7 +2,7 @@
 
 use restante_protocol::{Address, Time, limits};
 
-use super::{WINDOW, copies::send_copies, first_shared_era, shared_chats, shared_message};
+use super::{WINDOW, copies::send_copies, first_shared_era, is_shared_key, shared_chats};
 use crate::{
     account::load_me,
     error::Result,
@@ -115,10 +115,12 @@ fn requeue(tx: &Tx<'_>, peer: &mut Peer, before: Link) -> Result<()> {
 /// The account's messages whose packets `peer` never acknowledged, and which are too old for a summary.
 fn expired_messages_to(tx: &Tx<'_>, peer: &Peer, me: &Address) -> Result<Vec<CopyOf>> {
     let (since, mut copies) = (peer.acked_until.max(peer.known_since - limits::MINUTE), Vec::new());
+    let is_shared = is_shared_key(tx, peer)?;
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
         for (row, _) in tags_since(tx, &chat, first_shared_era(tx, peer, &chat)?, since)? {
-            let message = shared_message(tx, peer, row)?
+            let message = load_message(tx, row)?
+                .filter(|it| is_shared(it.key))
                 .filter(|it| it.from == *me && it.sent_at <= tx.now - WINDOW + limits::DAY);
             copies.extend(message.map(|it| CopyOf {
                 with: with.clone(),

@@ -10,13 +10,12 @@ mod summaries;
 
 use std::time::Duration;
 
-use restante_db::Row;
-use restante_protocol::{Address, Time, limits};
+use restante_protocol::{Address, Bytes, Time, limits};
 
 use crate::{
     account::load_me,
     error::Result,
-    history::{StoredMessage, load_chat, load_message},
+    history::{is_other_key, load_chat},
     identity::{Contact, Peer, is_request, load_contact},
     model::{Chat, Standing},
     tx::Tx,
@@ -47,10 +46,10 @@ pub(crate) fn first_shared_era(tx: &Tx<'_>, peer: &Peer, chat: &Chat) -> Result<
 }
 
 /// Nor is what another of the account's devices has exchanged with other keys than this one trusts.
-fn shared_message(tx: &Tx<'_>, peer: &Peer, row: Row) -> Result<Option<StoredMessage>> {
+fn is_shared_key(tx: &Tx<'_>, peer: &Peer) -> Result<impl Fn(Option<Bytes<8>>) -> bool + use<>> {
     let (is_own, pin) =
         (peer.address == load_me(tx)?.address, load_contact(tx, &peer.address)?.pin);
-    Ok(load_message(tx, row)?.filter(|message| is_own || !message.has_other_key(pin)))
+    Ok(move |key| is_own || !is_other_key(key, pin))
 }
 
 /// Has every link start afresh, with a new mailbox, for a store that has lost something.

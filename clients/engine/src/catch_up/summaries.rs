@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use restante_protocol::{Blob, MessageId, Time, limits};
 
 use super::{
-    WINDOW, copies::send_copies, first_shared_era, resent::resent_to, shared_chats, shared_message,
+    WINDOW, copies::send_copies, first_shared_era, is_shared_key, resent::resent_to, shared_chats,
 };
 use crate::{
     account::{Joined, load_me},
     error::Result,
-    history::{MessageTrace, erased_in, tags_since},
+    history::{MessageTrace, erased_in, load_message, tags_since},
     identity::{Peer, is_request},
     link::{CopyOf, Packet, append_packet},
     model::Chat,
@@ -59,7 +59,7 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
     let known: HashSet<_> =
         summary.tags.as_chunks().0.iter().map(|tag| u64::from_be_bytes(*tag)).collect();
     let is_lacking = |tag| summary.range.contains(&tag) && !known.contains(&tag);
-    let mut copies = Vec::new();
+    let (is_shared, mut copies) = (is_shared_key(tx, peer)?, Vec::new());
     for with in shared_chats(tx, peer)? {
         let chat = Chat::Direct(with.clone());
         let era = first_shared_era(tx, peer, &chat)?;
@@ -67,8 +67,9 @@ pub(crate) fn answer_summary(tx: &Tx<'_>, peer: &mut Peer, summary: &Summary) ->
         traces.retain(|it| it.sent_at > since && it.era >= era && is_lacking(message_tag(it.id)));
         let rows = tags_since(tx, &chat, era, since)?.into_iter().rev();
         for (row, _) in rows.filter(|(_, tag)| is_lacking(*tag)).take(most) {
-            traces.extend(shared_message(tx, peer, row)?.and_then(|it| MessageTrace::of(tx, &it)));
+            traces.extend(load_message(tx, row)?.and_then(|it| MessageTrace::of(tx, &it)));
         }
+        traces.retain(|trace| is_shared(trace.key));
         if !is_own {
             let resent = resent_to(tx, &with)?.into_iter();
             traces.extend(resent.filter(|it| it.sent_at > since && is_lacking(message_tag(it.id))));

@@ -77,6 +77,7 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
     }
     close_mailboxes_for(tx, contact)?;
     let key = identity.recovery_key;
+    let is_new = contact.pin != Some(key) && !contact.former_pins.contains(&key);
     let former_pins = contact.pins_before(key);
     *contact = Contact {
         pin: Some(identity.recovery_key),
@@ -93,7 +94,7 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
         due: Some(Time::default()),
         ..Contact::new(contact.address.clone())
     };
-    begin_era(tx, &Chat::Direct(contact.address.clone()), key)?;
+    begin_era(tx, &Chat::Direct(contact.address.clone()), is_new.then_some(key))?;
     resend_unconfirmed(tx, contact)?;
     wake_mail_of(tx, &contact.address)
 }

@@ -14,8 +14,9 @@ use serde::{
 };
 
 use super::{
-    chats::reach_position,
+    chats::{observe_in_chat, reach_position},
     deleted::is_deleted,
+    eras::{align_era, key_of_message},
     gaps::fill_gap,
     mark_read,
     messages::{find_message, load_message, save_message, write_message},
@@ -25,7 +26,7 @@ use super::{
 use crate::{
     account::{Keyring, load_keyring, load_me},
     error::{Error, ErrorCode, Result},
-    model::State,
+    model::{Chat, State},
     tx::Tx,
 };
 
@@ -151,7 +152,7 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
         }
         for (revision, row) in batch {
             mark.revision = revision;
-            let Some(message) = load_message(tx, row)? else { continue };
+            let Some(mut message) = load_message(tx, row)? else { continue };
             if message.missing.is_some() {
                 continue;
             }
@@ -160,6 +161,9 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
                 && !message.incomplete
                 && message.state() != Some(State::Queued)
             {
+                if let Chat::Direct(with) = &message.chat {
+                    message.key = key_of_message(tx, with, message.era, message.key)?;
+                }
                 mark.row = mark.row.max(message.row);
                 bytes += cbor::encode(&message).len();
                 mark.passed.remove(&message.row);
@@ -181,7 +185,12 @@ fn restore_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
             return Ok(false);
         }
         tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
-        reach_position(tx, &message.chat, message.era, message.counter)?;
+        if let (Chat::Direct(with), Some(_)) = (&message.chat, message.key) {
+            message.era = align_era(tx, with, message.era, message.key)?;
+            observe_in_chat(tx, &message.chat, Some(message.era), message.counter)?;
+        } else {
+            reach_position(tx, &message.chat, message.era, message.counter)?;
+        }
         message.stored_at = message.stored_at.min(tx.now);
         let row = row_for_restored(tx, message.stored_at)?;
         write_message(tx, &mut message, Some(row))?;
@@ -273,7 +282,8 @@ mod tests {
     use crate::{
         fixture::{Fixture, address},
         history::ticks::{cancel_message, sent_message},
-        model::Chat,
+        history::{begin_era, list_messages},
+        model::Query,
     };
 
     /// Cancelled, since a queued message is not saved.
@@ -281,6 +291,27 @@ mod tests {
         let id = alice.queue(&Chat::Direct(address("bob")), "x").unwrap();
         alice.with(|tx| cancel_message(tx, id));
         id
+    }
+
+    #[test]
+    fn an_archive_with_earlier_keys_sorts_before_what_was_written_since() {
+        let (lost, found, bob) =
+            (Fixture::new("alice"), Fixture::new("alice"), Fixture::new("bob"));
+        let chat = Chat::Direct(bob.address().clone());
+        lost.meet(&bob);
+        let first = add_message(&lost);
+        lost.with(|tx| begin_era(tx, &chat, None));
+        let second = add_message(&lost);
+        let archived = lost.with(|tx| next_segment(tx, &mut ArchiveMark::default()));
+
+        found.meet(&bob);
+        found.with(|tx| reach_position(tx, &chat, 0, 100));
+        let third = add_message(&found);
+        for message in archived {
+            found.with(|tx| restore_message(tx, message));
+        }
+        let history = found.with(|tx| list_messages(tx, &Query::chat(chat.clone())));
+        assert_eq!(Vec::from_iter(history.iter().map(|it| it.id)), [first, second, third]);
     }
 
     #[test]

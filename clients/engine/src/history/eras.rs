@@ -15,16 +15,22 @@ use crate::{error::Result, identity::load_contact, model::Chat, tx::Tx, wire::Ch
 /// Stands for an earlier key that the device no longer knows.
 const FORGOTTEN_KEY: Bytes<8> = Bytes([0; 8]);
 
-impl StoredMessage {
-    /// Whether it was exchanged under another key than `pin`, whatever its era.
-    pub(crate) fn has_other_key(&self, pin: Option<PublicKey>) -> bool {
-        self.key.is_some() && self.key != pin.map(|pin| pin.prefix())
-    }
+/// Whether a message with this `key` was exchanged under another than `pin`, whatever its era.
+pub(crate) fn is_other_key(key: Option<Bytes<8>>, pin: Option<PublicKey>) -> bool {
+    key.is_some() && key != pin.map(|pin| pin.prefix())
 }
 
-/// The start of the key that `with` had in `era`.
-pub(crate) fn key_of_era(tx: &Tx<'_>, with: &Address, era: u32) -> Result<Option<Bytes<8>>> {
+/// The start of the key that `with` had for a message that is stored with this `era` and `key`.
+pub(crate) fn key_of_message(
+    tx: &Tx<'_>,
+    with: &Address,
+    era: u32,
+    key: Option<Bytes<8>>,
+) -> Result<Option<Bytes<8>>> {
     let contact = load_contact(tx, with)?;
+    if is_other_key(key, contact.pin) {
+        return Ok(key);
+    }
     let ago = load_chat(tx, &Chat::Direct(with.clone()))?.era.saturating_sub(era);
     let Some(index) = (ago as usize).checked_sub(1) else {
         return Ok(contact.pin.map(|pin| pin.prefix()));
@@ -40,7 +46,7 @@ pub(crate) fn align_era(
     key: Option<Bytes<8>>,
 ) -> Result<u32> {
     let (pin, chat) = (load_contact(tx, with)?.pin, Chat::Direct(with.clone()));
-    let is_present = key == pin.map(|pin| pin.prefix());
+    let is_present = !is_other_key(key, pin);
     if is_present || pin.is_none() {
         renumber_era(tx, &chat, pin, era)?;
     }
@@ -48,10 +54,12 @@ pub(crate) fn align_era(
 }
 
 /// Someone with a new key counts from the start, and must still sort after the old one.
-pub(crate) fn begin_era(tx: &Tx<'_>, chat: &Chat, key: PublicKey) -> Result<()> {
+///
+/// `key` is absent if they have had it before, since what was said under it then stays where it is.
+pub(crate) fn begin_era(tx: &Tx<'_>, chat: &Chat, key: Option<PublicKey>) -> Result<()> {
     let (state, mut early) = (load_chat(tx, chat)?, messages_of_chat(tx, chat)?);
     // Another device may have trusted the key first.
-    early.retain(|message| message.key == Some(key.prefix()));
+    early.retain(|message| key.is_some_and(|key| message.key == Some(key.prefix())));
     let era = early.iter().map(|message| message.era).fold(state.era.saturating_add(1), u32::max);
     move_to_era(tx, early, era)?;
     let newest = message_before(tx, chat, &era.saturating_add(1).to_be_bytes())?;
@@ -72,7 +80,7 @@ pub(crate) fn renumber_era(
         return Ok(());
     }
     let mut present = messages_of_chat(tx, chat)?;
-    present.retain(|message| message.era == state.era && !message.has_other_key(pin));
+    present.retain(|message| message.era == state.era && !is_other_key(message.key, pin));
     move_to_era(tx, present, era)?;
     tx.put(&ChatState { era, ..state })
 }

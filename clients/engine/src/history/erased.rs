@@ -1,6 +1,6 @@
 //! Which direct messages this device has deleted lately, so that one which lacks them can be shown a gap.
 
-use restante_protocol::{Address, MessageId, Time, limits};
+use restante_protocol::{Address, Bytes, MessageId, Time, limits};
 use serde::{Deserialize, Serialize};
 
 use super::stored::{StoredMessage, identity_of};
@@ -17,6 +17,8 @@ pub(crate) struct MessageTrace {
     pub(crate) from: Address,
     pub(crate) id: MessageId,
     pub(crate) era: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<Bytes<8>>,
     pub(crate) counter: u64,
     pub(crate) sent_at: Time,
     pub(crate) stored_at: Time,
@@ -44,7 +46,7 @@ impl Record for MessageTrace {
 impl MessageTrace {
     /// Nothing for a gap, a group's message, or one that has not been sent.
     pub(crate) fn of(tx: &Tx<'_>, message: &StoredMessage) -> Option<Self> {
-        let StoredMessage { id, era, counter, sent_at, stored_at, .. } = *message;
+        let StoredMessage { id, era, key, counter, sent_at, stored_at, .. } = *message;
         let is_sent = !matches!(message.state(), Some(State::Queued | State::Failed));
         (is_sent && message.missing.is_none() && matches!(message.chat, Chat::Direct(_))).then(
             || Self {
@@ -52,6 +54,7 @@ impl MessageTrace {
                 from: message.from.clone(),
                 id,
                 era,
+                key,
                 counter,
                 sent_at,
                 stored_at,

@@ -41,7 +41,7 @@ pub(crate) use chats::{
     adopt_timer, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat, reach_position,
     skip_ahead, summarize_chats,
 };
-pub(crate) use eras::{align_era, begin_era, key_of_era, renumber_era};
+pub(crate) use eras::{align_era, begin_era, is_other_key, key_of_message, renumber_era};
 pub(crate) use erased::{MessageTrace, erased_in};
 pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, missing_in, rule_out};
 pub(crate) use messages::{

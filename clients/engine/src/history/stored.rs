@@ -21,7 +21,7 @@ pub(crate) struct StoredMessage {
     pub(crate) from: Address,
     /// How often the chat's identity had changed. Counters start again after each change.
     pub(crate) era: u32,
-    /// The start of the contact's key, if the message came from another of the account's devices.
+    /// The start of the contact's key, if the message came from an archive or another own device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) key: Option<Bytes<8>>,
     /// The causal counter of a direct chat, or a group's sequence.

@@ -4,7 +4,7 @@ use restante_db::Row;
 use restante_protocol::{Address, DeviceId, MessageId};
 
 use super::{
-    key_of_era,
+    key_of_message,
     messages::{load_message, messages_with_id, queued_rows, save_message},
     query::query_messages,
     start_timer,
@@ -69,7 +69,7 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
             && to != message.from
         {
             let (letter, route, era) = (message.letter(), message.route, message.era);
-            let pin = key_of_era(tx, &to, era)?;
+            let pin = key_of_message(tx, &to, era, message.key)?;
             let copy = OwnNote::Sent { to, letter, route, pin, era };
             tell_own_devices(tx, copy, Some(message.row))?;
         }

@@ -175,6 +175,7 @@ mod tests {
 
     use super::*;
     use crate::{
+        contacts::trust_contact,
         fixture::{Fixture, address},
         history::{begin_era, list_messages},
         link::pending_packets,
@@ -218,7 +219,7 @@ mod tests {
             let ((alice, old), new) = (alice_with_key(), Bytes([1; 32]));
             copy(&alice, "old keys", (0, 9), old);
             copy(&alice, "new keys", (their_era, 5), new);
-            alice.with(|tx| begin_era(tx, &Chat::Direct(address("bob")), new));
+            alice.with(|tx| begin_era(tx, &Chat::Direct(address("bob")), Some(new)));
             assert_eq!(answered(&alice), ["old keys", "new keys", "answer"]);
         }
     }
@@ -229,6 +230,27 @@ mod tests {
         copy(&alice, "old keys", (0, 9), old);
         copy(&alice, "new keys", (1, 5), present);
         assert_eq!(answered(&alice), ["old keys", "new keys", "answer"]);
+    }
+
+    #[test]
+    fn a_key_that_is_trusted_again_leaves_its_earlier_messages_in_their_era() {
+        let ((alice, key), chat) = (alice_with_key(), Chat::Direct(address("bob")));
+        copy(&alice, "copied", (0, 1), key);
+        alice.queue(&chat, "written here").unwrap();
+        alice.with(|tx| {
+            let mut bob = load_contact(tx, &address("bob"))?;
+            bob.changed.clone_from(&bob.identity);
+            tx.put(&bob)?;
+            trust_contact(tx, &bob.address, None)
+        });
+        assert_eq!(answered(&alice), ["copied", "written here", "answer"]);
+    }
+
+    #[test]
+    fn a_message_that_names_no_key_belongs_to_the_present_era() {
+        let (alice, bob) = (alice_with_key().0, address("bob"));
+        alice.with(|tx| begin_era(tx, &Chat::Direct(bob.clone()), None));
+        assert_eq!(alice.with(|tx| align_era(tx, &bob, 0, None)), 1);
     }
 
     #[test]
