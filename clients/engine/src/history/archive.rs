@@ -308,7 +308,7 @@ mod tests {
         found.with(|tx| reach_position(tx, &chat, 0, 100));
         let third = add_message(&found);
         for message in archived {
-            found.with(|tx| restore_message(tx, message));
+            found.with(|tx| restore_message(tx, cbor::decode(&cbor::encode(&message))?));
         }
         let history = found.with(|tx| list_messages(tx, &Query::chat(chat.clone())));
         assert_eq!(Vec::from_iter(history.iter().map(|it| it.id)), [first, second, third]);
