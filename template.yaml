@@ -20,6 +20,12 @@ Parameters:
     MinValue: 1
     MaxValue: 30
     Description: Whole days for which undelivered mail and media are kept.
+  BackupQuotaMiB:
+    Type: Number
+    Default: 1024
+    MinValue: 0
+    MaxValue: 32768
+    Description: Whole MiB of encrypted history and files that each account may keep. With 0 there are no backups, and those that exist are DELETED.
   Registration:
     Type: String
     Default: code
@@ -173,6 +179,7 @@ Rules:
 
 Conditions:
   HasDomain: !Not [!Equals [!Ref DomainName, '']]
+  HasNoBackups: !Equals [!Ref BackupQuotaMiB, '0']
   HasKey: !Not [!Equals [!Ref KmsKeyArn, '']]
   HasPushCredentials: !Not [!Equals [!Ref PushCredentialsSecretArn, '']]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, '']]
@@ -240,7 +247,7 @@ Resources:
   # Not versioned, or expiry would only hide a file.
   MediaBucket:
     Type: AWS::S3::Bucket
-    # CloudFormation cannot delete a bucket that holds objects. The lifecycle rule empties it.
+    # CloudFormation cannot delete a bucket that holds objects. The lifecycle rules empty it, but for backups.
     DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
@@ -255,6 +262,8 @@ Resources:
       LifecycleConfiguration:
         Rules:
           - {Id: expire-media, Status: Enabled, Prefix: media/, ExpirationInDays: !Ref RetentionDays}
+          - {Id: expire-staging, Status: Enabled, Prefix: staging/, ExpirationInDays: 1}
+          - {Id: expire-backups, Status: !If [HasNoBackups, Enabled, Disabled], Prefix: backups/, ExpirationInDays: 1}
           - {Id: abort-uploads, Status: Enabled, AbortIncompleteMultipartUpload: {DaysAfterInitiation: 1}}
       CorsConfiguration:
         CorsRules:
@@ -525,6 +534,9 @@ Resources:
   SetDevicesRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /devices, Target: !Sub 'integrations/${DirectoryIntegration}'}
+  LogOutRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /devices/logout, Target: !Sub 'integrations/${DirectoryIntegration}'}
   RequestDeviceRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /devices/requests, Target: !Sub 'integrations/${DirectoryIntegration}'}
@@ -762,6 +774,7 @@ Resources:
       Environment:
         Variables:
           MEDIA_BUCKET: !Ref MediaBucket
+          BACKUP_QUOTA_MIB: !Ref BackupQuotaMiB
   MediaLogs:
     Type: AWS::Logs::LogGroup
     Properties: {RetentionInDays: !Ref LogRetentionDays}
@@ -780,11 +793,23 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt MediaLogs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem]
+                Action: [dynamodb:GetItem, dynamodb:ConditionCheckItem]
                 Resource: !GetAtt DurableTable.Arn
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]
                 Resource: !GetAtt TransitTable.Arn
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt NotifyQueue.Arn
+              # Wildcards: a backup's objects are uploaded to the first folder, and copied to the second.
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: [!Sub '${MediaBucket.Arn}/staging/*', !Sub '${MediaBucket.Arn}/backups/*']
+              # Wildcard: each backup has a folder.
+              - Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: !GetAtt MediaBucket.Arn
+                Condition: {StringLike: {'s3:prefix': 'backups/*'}}
               # Wildcard: each chunk is an object. A presigned URL acts with this role.
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject]
@@ -813,6 +838,18 @@ Resources:
   SignDownloadsRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /media/downloads, Target: !Sub 'integrations/${MediaIntegration}'}
+  CommitBackupRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /backup, Target: !Sub 'integrations/${MediaIntegration}'}
+  FetchBackupRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /backup/fetch, Target: !Sub 'integrations/${MediaIntegration}'}
+  StageBackupRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /backup/uploads, Target: !Sub 'integrations/${MediaIntegration}'}
+  ReadBackupRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /backup/downloads, Target: !Sub 'integrations/${MediaIntegration}'}
 
   # ---- notify: wake pushes, nudges, presence updates
 
@@ -828,6 +865,7 @@ Resources:
       Environment:
         Variables:
           PUSH_CREDENTIALS_SECRET: !Ref PushCredentialsSecretArn
+          MEDIA_BUCKET: !Ref MediaBucket
   NotifyLogs:
     Type: AWS::Logs::LogGroup
     Properties: {RetentionInDays: !Ref LogRetentionDays}
@@ -858,6 +896,15 @@ Resources:
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
                 Resource: !GetAtt ServerKeysSecret.Id
+              # Wildcard: each part of a backup is an object.
+              - Effect: Allow
+                Action: [s3:DeleteObject]
+                Resource: !Sub ${MediaBucket.Arn}/backups/*
+              # Wildcard: each backup has a folder.
+              - Effect: Allow
+                Action: [s3:ListBucket]
+                Resource: !GetAtt MediaBucket.Arn
+                Condition: {StringLike: {'s3:prefix': 'backups/*'}}
               - !If
                 - HasPushCredentials
                 - {Effect: Allow, Action: [secretsmanager:GetSecretValue], Resource: !Ref PushCredentialsSecretArn}
@@ -1499,7 +1546,7 @@ Outputs:
   AlarmTopicArn: {Description: Subscribe to this for alarms., Value: !Ref AlarmTopic}
   DurableTableName: {Description: The table of accounts and conversations., Value: !Ref DurableTable}
   TransitTableName: {Description: The table of undelivered mail., Value: !Ref TransitTable}
-  MediaBucketName: {Description: The bucket of encrypted files., Value: !Ref MediaBucket}
+  MediaBucketName: {Description: The bucket of encrypted files and backups., Value: !Ref MediaBucket}
   NotifyQueueUrl: {Description: The queue of wakes and clean-ups., Value: !Ref NotifyQueue}
   NotifyDeadLetterQueueUrl: {Description: Notify jobs that failed every attempt., Value: !Ref NotifyDeadLetterQueue}
   FanoutQueueUrl: {Description: The queue of group deliveries., Value: !Ref FanoutQueue}

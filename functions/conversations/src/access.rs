@@ -135,8 +135,7 @@ impl Conversations {
         let listed = if self.context.hosts(&identity.address) {
             let account = self.context.store.account(&identity.address).await?;
             let account = account.filter(|account| {
-                account.identity.recovery_key == identity.recovery_key
-                    && account.identity.lists(&proof.key)
+                account.identity.recovery_key == identity.recovery_key && account.admits(&proof.key)
             });
             account.as_ref().map(check_not_suspended).transpose()?.is_some()
         } else {

@@ -55,6 +55,7 @@ impl Conversations {
                 through: after.min(last),
                 last,
                 revision: seat.left.unwrap_or(head.ledger.number),
+                joined_after: member.joined_after.unwrap_or(0),
             },
             first_owed: match member.joined_after {
                 Some(joined) => Some(joined + 1),

@@ -1,4 +1,4 @@
-//! Receipts, which go to a message's author, and its key, which any member may give to one whom it was for.
+//! Notes between members: receipts, keys for someone whom a message was for, and shared history.
 
 use restante_protocol::{
     Address, Code, ConversationId, Problem,
@@ -11,7 +11,10 @@ use restante_protocol::{
     limits,
 };
 use restante_runtime::http::Request;
-use restante_store::obligations::{Accepted, MessageRef};
+use restante_store::{
+    conversations::Head,
+    obligations::{Accepted, MessageRef},
+};
 
 use crate::{
     Conversations,
@@ -27,27 +30,29 @@ impl Conversations {
         let (head, party) = self.enter(request, call.conversation).await?;
         let Party::Seated(member, device) = &party else { return Err(not_a_member()) };
         let from = &member.keys.identity.address;
-        let message = self
-            .accepted(MessageRef { conversation: call.conversation, sequence: call.sequence })
-            .await?;
-        let was_for_caller = member.seat.is_member_at(message.revision);
+        let at = MessageRef { conversation: call.conversation, sequence: call.sequence };
+        let was_for_caller = |message: &Accepted| member.seat.is_member_at(message.revision);
 
         let (to, device, news) = match call.note {
             Note::Receipt(body) => {
+                let message = Some(self.accepted(at).await?).filter(was_for_caller);
                 let author =
-                    message.author.filter(|_| was_for_caller).ok_or(Breach::NotAllowed(
+                    message.and_then(|message| message.author).ok_or(Breach::NotAllowed(
                         "the message has no author to answer, or was not for this account",
                     ))?;
                 check_body(&body)?;
                 (author, None, News::Receipt { body })
             }
             Note::KeyRequest { to, sequences } => {
+                let message = self.accepted(at).await?;
                 party.member()?;
                 Problem::at_most("keys in a request", sequences.len(), limits::KEYS_PER_REQUEST)?;
                 if !sequences.contains(&call.sequence) {
                     return Err(Problem::bad_request("sequence must be one of those asked for"));
                 }
-                if !was_for_caller || self.current_seat(call.conversation, &to).await?.is_none() {
+                if !was_for_caller(&message)
+                    || self.current_seat(call.conversation, &to).await?.is_none()
+                {
                     return Err(Breach::NotAllowed(
                         "a key is asked of a member, by one that the message was for",
                     )
@@ -56,6 +61,7 @@ impl Conversations {
                 (to, None, News::KeyRequest { from: from.clone(), device: *device, sequences })
             }
             Note::Key { to, parcel } => {
+                let message = self.accepted(at).await?;
                 party.member()?;
                 check_copies(std::slice::from_ref(&parcel))?;
                 let seat = self.current_seat(call.conversation, &to).await?;
@@ -66,6 +72,15 @@ impl Conversations {
                     .into());
                 }
                 (to, Some(parcel.device), News::Key { parcel: parcel.body })
+            }
+            Note::HistoryRequest { to, through } => {
+                self.check_sharing(&head, &party, &to).await?;
+                (to, None, News::HistoryRequest { from: from.clone(), device: *device, through })
+            }
+            Note::History { to, parcel } => {
+                check_copies(std::slice::from_ref(&parcel))?;
+                self.check_sharing(&head, &party, &to).await?;
+                (to, Some(parcel.device), News::History { parcel: parcel.body })
             }
         };
         self.charge_sender(
@@ -86,6 +101,16 @@ impl Conversations {
             return Err(Problem::new(Code::Unavailable, "the note was not stored; try again"));
         }
         Ok(Done {})
+    }
+
+    async fn check_sharing(&self, head: &Head, party: &Party, to: &Address) -> Result<(), Problem> {
+        party.member()?;
+        let ledger = &head.ledger;
+        if ledger.policy.shared_history && self.current_seat(ledger.uri.id, to).await?.is_some() {
+            return Ok(());
+        }
+        Err(Breach::NotAllowed("history passes only between members of a group that shares it")
+            .into())
     }
 
     async fn current_seat(

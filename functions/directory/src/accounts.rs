@@ -1,7 +1,10 @@
 //! An account's life after registration: tokens, the recovery record, deletion.
 
+use std::time::Duration;
+
+use restante_delivery::jobs::Job;
 use restante_protocol::{
-    Code, Problem, QueueId,
+    Address, Code, Problem, QueueId,
     api::{
         Done,
         account::{Deleted, Recoverable, SaveRecord, SetTokens, TokenSerial},
@@ -50,11 +53,12 @@ impl Directory {
     pub(crate) async fn fetch_record(&self, request: &Request) -> Result<Recoverable, Problem> {
         let signer = self.context.signer(request)?;
         let account = (self.context.store.account(&signer.address).await?).filter(|account| {
-            account.identity.recovery_key == signer.key || account.identity.lists(&signer.key)
+            account.identity.recovery_key == signer.key || account.admits(&signer.key)
         });
         let Some(account) = account else { return self.deleted_record(&signer).await };
         check_not_suspended(&account)?;
-        let (store, Account { identity, invite_only, .. }) = (&self.context.store, account);
+        let (store, Account { identity, invite_only, logged_out, .. }) =
+            (&self.context.store, account);
         let record = store.recovery_record(&signer.address).await?;
         // A recovery is about to purge this inbox, and its senders may know no other way in.
         let waiting = match identity.first_device() {
@@ -65,7 +69,14 @@ impl Directory {
             _ => Vec::new(),
         };
         let generation = identity.list.generation;
-        Ok(Recoverable { identity: Some(identity), generation, invite_only, record, waiting })
+        Ok(Recoverable {
+            identity: Some(identity),
+            generation,
+            invite_only,
+            record,
+            logged_out,
+            waiting,
+        })
     }
 
     /// What the phrase needs to register a deleted account's name again.
@@ -81,6 +92,7 @@ impl Directory {
             generation,
             invite_only,
             record: None,
+            logged_out: Vec::new(),
             waiting: Vec::new(),
         })
     }
@@ -113,8 +125,23 @@ impl Directory {
         for device in account.identity.device_ids().chain(account.removed.clone()) {
             finished = finished && self.evict(address, device).await?;
         }
+        self.delete_backup(address).await?;
         let (store, now) = (&self.context.store, self.context.now());
         Ok(Deleted { finished: finished && store.purge_account(&account.identity, now).await? })
+    }
+
+    /// For an account that has ended. Its head must not go before the sweep is queued, since nothing
+    /// else names its folder.
+    pub(crate) async fn delete_backup(&self, address: &Address) -> Result<(), Problem> {
+        let Some(folder) = self.context.store.empty_backup(address, self.context.now()).await?
+        else {
+            return Ok(());
+        };
+        let job = Job::SweepBackup { account: address.clone(), folder };
+        if self.jobs.enqueue(job, Duration::ZERO).await {
+            return Ok(());
+        }
+        Err(Problem::new(Code::Unavailable, "the backup is not deleted yet; try again"))
     }
 }
 

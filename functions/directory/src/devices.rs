@@ -1,4 +1,4 @@
-//! Linking, revoking and recovering: each publishes a newer device list.
+//! Linking, revoking, promoting and recovering: each publishes a newer device list.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use restante_protocol::{
     prekey::SignedPrekeys,
 };
 use restante_runtime::{auth::check_not_suspended, http::Request};
-use restante_store::budgets::Budget;
+use restante_store::{accounts::Account, budgets::Budget};
 
-use crate::Directory;
+use crate::{Directory, accounts::raced};
 
 pub(crate) const LINKS: Budget<'static> =
     Budget { name: "linked devices", limit: limits::DEVICE_LINKS_PER_DAY, period: limits::DAY };
@@ -65,18 +65,19 @@ impl Directory {
     ) -> Result<Done, Problem> {
         let (store, new) = (&self.context.store, &call.identity);
         let signer = self.context.signer(request)?;
-        check_list(&signer, new)?;
+        check_signatures(new)?;
         // A chain from another recovery key proves nothing, so it learns nothing.
         let account = store.account(&new.address).await?;
         let account = account
             .filter(|account| account.identity.recovery_key == new.recovery_key)
             .ok_or_else(superseded)?;
         check_not_suspended(&account)?;
+        check_sender(&signer, &account, new)?;
         let old = account.identity;
         if old == *new {
             return Ok(self.evict_all(&new.address, account.removed).await);
         }
-        check_succession(&old, new)?;
+        check_succession(&old, new, DeviceId::of(&signer.key))?;
 
         let mut fresh = new.devices.iter().filter(|device| old.device(device.id()).is_none());
         let added = match (fresh.next(), fresh.next(), &call.added) {
@@ -114,6 +115,25 @@ impl Directory {
             self.tell_authorities(&new.address).await;
         }
         Ok(Done {})
+    }
+
+    pub(crate) async fn log_out(&self, request: &Request) -> Result<Done, Problem> {
+        let caller = self.context.authenticate(request).await?;
+        let Account { identity, logged_out, .. } = &caller.account;
+        let is_last = identity.devices.len() == logged_out.len() + 1;
+        if identity.first_device() == Some(caller.device) && !is_last {
+            let message = "the first device must promote another before it logs out";
+            return Err(Problem::new(Code::Forbidden, message));
+        }
+        let (store, listener) = (&self.context.store, inbox_listener(caller.inbox()));
+        // First, since the device cannot ask again afterwards.
+        let connection = store.listener(listener, self.context.now()).await?.connection;
+        store.delete_listener(listener).await?;
+        if let Some(connection) = connection {
+            self.close(connection).await;
+        }
+        let is_out = store.log_out(&caller.account, caller.device, self.context.now()).await?;
+        is_out.then_some(Done {}).ok_or_else(raced)
     }
 
     /// For a new generation, which only the phrase can sign. It is counted apart from links, which
@@ -161,14 +181,34 @@ impl Directory {
 
 /// Checks a list's own signatures, and that its first device sent it.
 pub(crate) fn check_list(signer: &Authorization, identity: &Identity) -> Result<(), Problem> {
-    Problem::at_most("devices", identity.devices.len(), limits::DEVICES)?;
-    identity.verify().map_err(|error| Problem::new(Code::InvalidSignature, error.to_string()))?;
+    check_signatures(identity)?;
     if signer.address != identity.address
         || identity.first_device() != Some(DeviceId::of(&signer.key))
     {
-        return Err(Problem::new(Code::Forbidden, "a device list is sent by its first device"));
+        return Err(not_first());
     }
     Ok(())
+}
+
+fn check_signatures(identity: &Identity) -> Result<(), Problem> {
+    Problem::at_most("devices", identity.devices.len(), limits::DEVICES)?;
+    identity.verify().map_err(|error| Problem::new(Code::InvalidSignature, error.to_string()))
+}
+
+/// A promotion is sent by the device that stops being the first.
+fn check_sender(signer: &Authorization, account: &Account, new: &Identity) -> Result<(), Problem> {
+    let device = DeviceId::of(&signer.key);
+    let may_send = new.first_device() == Some(device)
+        || (new.lists(&signer.key)
+            && (account.identity.first_device() == Some(device) || account.identity == *new));
+    if signer.address != new.address || !may_send {
+        return Err(not_first());
+    }
+    if account.logged_out.contains(&device) { Err(superseded()) } else { Ok(()) }
+}
+
+fn not_first() -> Problem {
+    Problem::new(Code::Forbidden, "a device list is sent by its first device")
 }
 
 pub(crate) fn check_prekeys(prekeys: &SignedPrekeys, device: &PublicKey) -> Result<(), Problem> {
@@ -177,10 +217,10 @@ pub(crate) fn check_prekeys(prekeys: &SignedPrekeys, device: &PublicKey) -> Resu
     })
 }
 
-fn check_succession(old: &Identity, new: &Identity) -> Result<(), Problem> {
+fn check_succession(old: &Identity, new: &Identity, sender: DeviceId) -> Result<(), Problem> {
     let follows = |old: u32, new: u32| old.checked_add(1) == Some(new);
     if new.list.generation < old.list.generation
-        || (new.list.generation == old.list.generation && new.first_device() != old.first_device())
+        || (new.list.generation == old.list.generation && old.first_device() != Some(sender))
     {
         return Err(superseded());
     }
@@ -188,7 +228,8 @@ fn check_succession(old: &Identity, new: &Identity) -> Result<(), Problem> {
         && new.identity_key == old.identity_key
         && follows(old.list.version, new.list.version);
     let recovery = follows(old.list.generation, new.list.generation)
-        && new.device_ids().all(|device| old.device(device).is_none());
+        && new.first_device() == Some(sender)
+        && old.device(sender).is_none();
     if next_list || recovery {
         return Ok(());
     }

@@ -21,7 +21,7 @@ use restante_protocol::{
     api::{
         Call,
         account::{
-            CreateLink, DeleteAccount, FetchDeviceRequest, FetchRecord, FetchWelcome,
+            CreateLink, DeleteAccount, FetchDeviceRequest, FetchRecord, FetchWelcome, LogOut,
             ManageAccount, PublishPrekeys, Register, ReportAbuse, RequestDevice, RestoreDevices,
             RevokeLink, SaveRecord, SetDevices, SetTokens,
         },
@@ -93,6 +93,7 @@ impl HttpFunction for Directory {
             SetDevices::ROUTE => {
                 request.answer(|call: SetDevices| self.set_devices(request, call)).await
             }
+            LogOut::ROUTE => request.answer(|_: LogOut| self.log_out(request)).await,
             RequestDevice::ROUTE => {
                 request.answer(|call: RequestDevice| self.request_device(call)).await
             }

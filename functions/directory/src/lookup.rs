@@ -59,7 +59,7 @@ impl Directory {
             request.authorization.is_some().then(|| self.context.signer(request)).transpose()?;
         let is_insider = |account: &Account| {
             signer.as_ref().is_some_and(|signer| {
-                account.identity.lists(&signer.key) || self.managers.check(signer).is_ok()
+                account.admits(&signer.key) || self.managers.check(signer).is_ok()
             })
         };
         let account = account

@@ -52,6 +52,7 @@ impl Directory {
         for device in old_devices {
             finished &= self.evict(&new.address, device).await?;
         }
+        self.delete_backup(&new.address).await?;
         let finished =
             finished && self.context.store.continue_reset(new, self.context.now()).await?;
         Ok(Registered { finished })

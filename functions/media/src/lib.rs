@@ -1,12 +1,16 @@
-//! The function `media`: reserves room for a file, and signs URLs for its chunks.
+//! The function `media`: reserves room for a file, signs URLs for its chunks, and keeps backups.
 //!
 //! Internal to Restante, with no stable API.
 
+mod backups;
+
 use restante_blobs::{Blobs, Chunk};
+use restante_delivery::jobs::Jobs;
 use restante_protocol::{
     Code, Digest, Problem,
     api::{
         Call, Done,
+        backup::{CommitBackup, FetchBackup, ReadBackup, StageBackup},
         media::{CreateMedia, Layout, SignDownloads, SignUploads, Urls},
     },
     limits,
@@ -23,11 +27,19 @@ const BYTES: Budget<'static> =
 pub struct Media {
     context: Context,
     blobs: Blobs,
+    jobs: Jobs,
+    /// The bytes that each account's backup may hold.
+    backup_quota: u64,
 }
 
 impl HttpFunction for Media {
     fn new(environment: &Environment) -> Result<Self, ConfigError> {
-        Ok(Self { context: Context::new(environment)?, blobs: Blobs::new(environment)? })
+        Ok(Self {
+            context: Context::new(environment)?,
+            blobs: Blobs::new(environment)?,
+            jobs: Jobs::new(environment, "NOTIFY_QUEUE")?,
+            backup_quota: u64::from(environment.parsed::<u32>("BACKUP_QUOTA_MIB")?) << 20,
+        })
     }
 
     async fn route(&self, request: &Request) -> HttpReply {
@@ -38,6 +50,16 @@ impl HttpFunction for Media {
             SignUploads::ROUTE => request.answer(|call: SignUploads| self.sign_uploads(call)).await,
             SignDownloads::ROUTE => {
                 request.answer(|call: SignDownloads| self.sign_downloads(call)).await
+            }
+            FetchBackup::ROUTE => request.answer(|_: FetchBackup| self.fetch_backup(request)).await,
+            StageBackup::ROUTE => {
+                request.answer(|call: StageBackup| self.stage_backup(request, call)).await
+            }
+            CommitBackup::ROUTE => {
+                request.answer(|call: CommitBackup| self.commit_backup(request, call)).await
+            }
+            ReadBackup::ROUTE => {
+                request.answer(|call: ReadBackup| self.read_backup(request, call)).await
             }
             _ => request.unknown_route(),
         }

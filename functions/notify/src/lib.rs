@@ -8,6 +8,7 @@ mod wakes;
 
 use std::time::Duration;
 
+use restante_blobs::Blobs;
 use restante_delivery::{
     Delivery,
     jobs::{Job, backoff, is_last_attempt},
@@ -26,6 +27,7 @@ use wakes::Wakes;
 pub struct Notify {
     context: Context,
     delivery: Delivery,
+    blobs: Blobs,
     wakes: Wakes,
 }
 
@@ -43,7 +45,8 @@ impl Function for Notify {
     fn new(environment: &Environment) -> Result<Self, ConfigError> {
         let delivery = Delivery::new(environment)?;
         let context = delivery.context.clone();
-        Ok(Self { delivery, wakes: Wakes::new(environment, context.clone())?, context })
+        let (blobs, wakes) = (Blobs::new(environment)?, Wakes::new(environment, context.clone())?);
+        Ok(Self { context, delivery, blobs, wakes })
     }
 
     async fn handle(&self, event: SqsEvent) -> SqsBatchResponse {
@@ -82,6 +85,10 @@ impl Notify {
                 self.delivery.sockets.close(&connection).await.then_some(()).ok_or(Again)?;
             }
             Job::Purge { inbox } => self.purge(inbox).await?,
+            Job::SweepBackup { account, folder } => {
+                let backup = self.context.store.backup(&account).await?;
+                self.blobs.sweep(folder, backup.as_ref()).await.map_err(|_| Again)?;
+            }
             Job::Presence { account, connection } => self.tell(account, &connection).await?,
             Job::TellAuthority { uri, member } => {
                 let told = self.delivery.tell_authority(&uri, member).await;

@@ -34,6 +34,7 @@ pub(crate) async fn drain(
     let (acks, messages) =
         page.entries.into_iter().partition(|entry| matches!(entry.mail, Mail::Acks { .. }));
     let (tokens, incarnation) = (caller.account.token_serial, caller.account.incarnation);
+    let logged_out = caller.account.logged_out;
     let identity =
         Some(caller.account.identity).filter(|identity| Some(identity.list) != call.list);
     Ok(InboxPage {
@@ -46,6 +47,7 @@ pub(crate) async fn drain(
         mark: head.mark,
         overflow: head.overflow,
         identity,
+        logged_out,
         changes,
         now: Some(context.now()),
     })

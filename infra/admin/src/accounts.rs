@@ -1,4 +1,4 @@
-//! Suspending and resuming an account, and freeing the name of a deleted one.
+//! Suspending and resuming an account, freeing the name of a deleted one, and seeing to its backup.
 
 use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
@@ -25,11 +25,22 @@ pub(crate) enum AccountCommand {
         /// An address at this relay, or just its name
         address: String,
     },
+    /// Show how large an account's backup is, and when it was last written
+    Backup {
+        /// An address at this relay, or just its name
+        address: String,
+        /// Delete it first. The account's devices write it again from what they still have
+        #[arg(long)]
+        delete: bool,
+    },
 }
 
 impl AccountCommand {
     pub(crate) async fn run(self, relay: &Relay, output: Output) -> Result<()> {
-        let (Self::Suspend { address } | Self::Resume { address } | Self::Free { address }) = &self;
+        let (Self::Suspend { address }
+        | Self::Resume { address }
+        | Self::Free { address }
+        | Self::Backup { address, .. }) = &self;
         let (store, now) = (relay.store()?, SystemClock.now());
         let address = resolve(relay, address).await?;
         let unknown = || format!("there is no account {address}");
@@ -49,6 +60,7 @@ impl AccountCommand {
                 store.resume_account(&address, now).await?.then_some(()).with_context(unknown)?;
                 (json!({ "address": address, "suspended": false }), "active")
             }
+            Self::Backup { delete, .. } => return backup(relay, &address, delete, output).await,
             Self::Free { .. } => {
                 let account = store.account_in_any_state(&address).await?;
                 ensure!(
@@ -64,6 +76,27 @@ impl AccountCommand {
         };
         output.item(&line, &format!("{address} is {state}"))
     }
+}
+
+async fn backup(relay: &Relay, address: &Address, delete: bool, output: Output) -> Result<()> {
+    let store = relay.store()?;
+    store.account(address).await?.with_context(|| format!("there is no account {address}"))?;
+    if delete {
+        let queue = relay.names.notify_queue()?;
+        if let Some(folder) = store.empty_backup(address, SystemClock.now()).await? {
+            let job =
+                serde_json::to_string(&Job::SweepBackup { account: address.clone(), folder })?;
+            (queues::send(relay, queue, &job).await)
+                .context("the backup's objects are still in the bucket; run this again")?;
+        }
+    }
+    let head = store.backup(address).await?.map(|backup| backup.head(0)).unwrap_or_default();
+    let (bytes, saved_at) = (head.bytes, head.saved_at.map(|at| at.to_string()));
+    let text = match &saved_at {
+        Some(at) => format!("{address} has a backup of {bytes} bytes, written at {at}"),
+        None => format!("{address} has no backup"),
+    };
+    output.item(&json!({ "address": address, "bytes": bytes, "saved_at": saved_at }), &text)
 }
 
 /// The address at this relay that the operator means.

@@ -10,6 +10,8 @@ const FINDINGS: [rule: string, resources: RegExp, reason: string][] = [
   [`IAM5[Resource::${SOCKETS}/POST/@connections/*]`, /Role$/, 'The gateway makes up connection ids.'],
   [`IAM5[Resource::${SOCKETS}/DELETE/@connections/*]`, /Role$/, 'The gateway makes up connection ids.'],
   ['IAM5[Resource::<MediaBucket.Arn>/media/*]', /^MediaRole$/, 'Each chunk of a file is an object.'],
+  ['IAM5[Resource::<MediaBucket.Arn>/staging/*]', /^MediaRole$/, 'Each upload to a backup is an object.'],
+  ['IAM5[Resource::<MediaBucket.Arn>/backups/*]', /^(Media|Notify)Role$/, 'Each part of a backup is an object.'],
   ['IAM5[Resource::<MediaBucket.Arn>/media/parcels/*]', /Role$/, "Each message's parcels are an object."],
   ['S1', /^MediaBucket$/, 'Access logs would join the IP that uploads a file to those that download it.'],
   ['SMG4', /^ServerKeysSecret$/, 'Replacing the value would strand what is sealed. An operator adds a key beside the old ones.'],

@@ -1,4 +1,4 @@
-import type { Duration, RemovalPolicy } from 'aws-cdk-lib';
+import type { Duration, RemovalPolicy, Size } from 'aws-cdk-lib';
 import type { ICertificate } from 'aws-cdk-lib/aws-certificatemanager';
 import type { IKey } from 'aws-cdk-lib/aws-kms';
 import type { Architecture } from 'aws-cdk-lib/aws-lambda';
@@ -21,6 +21,12 @@ export interface RestanteProps {
   readonly removalPolicy?: Exclude<RemovalPolicy, RemovalPolicy.SNAPSHOT>;
   /** How long undelivered mail and media are kept: 1 to 30 whole days. @default 30 days */
   readonly retention?: Duration;
+  /**
+   * The encrypted history and files that each account may keep: up to 32 GiB, in whole MiB.
+   * With zero there are no backups, and those that exist are DELETED.
+   * @default 1 GiB
+   */
+  readonly backupQuota?: Size;
   /** @default by the generated code */
   readonly registration?: Registration;
   /** PERMANENT: setting, changing or removing it later strands every account. @default the API's own host name */
@@ -89,6 +95,7 @@ export function parameters(props: RestanteProps): Record<string, string> {
   const login = registration?.by === 'login' ? registration : undefined;
   const values = {
     RetentionDays: props.retention?.toDays(),
+    BackupQuotaMiB: props.backupQuota?.toMebibytes(),
     Registration: open && 'open',
     AcknowledgeNoSecurityReview: open?.acknowledgeNoSecurityReview,
     OidcIssuer: login?.issuer,

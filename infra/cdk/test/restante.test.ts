@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 
-import { Duration, RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { Duration, RemovalPolicy, Size, Stack } from 'aws-cdk-lib';
 import { Template } from 'aws-cdk-lib/assertions';
 import { Certificate } from 'aws-cdk-lib/aws-certificatemanager';
 import { CfnRole } from 'aws-cdk-lib/aws-iam';
@@ -24,6 +24,7 @@ function everything(stack: Stack): Partial<RestanteProps> {
     code: RestanteCode.fromZips(zips(() => HEADERS.arm64)),
     architecture: Architecture.ARM_64,
     retention: Duration.days(7),
+    backupQuota: Size.gibibytes(2),
     registration: {
       by: 'login',
       issuer: 'https://login.test',
@@ -90,6 +91,7 @@ test('values and tokens are passed to the nested stack', () => {
   Template.fromStack(stack).hasResourceProperties('AWS::CloudFormation::Stack', {
     Parameters: {
       RetentionDays: '7',
+      BackupQuotaMiB: '2048',
       OidcAudience: 'a,b',
       OidcKeysUrl: 'https://login.test/keys',
       HttpRateLimit: '50',
@@ -111,6 +113,7 @@ test('bad props are refused at synthesis, by name', () => {
     assert.throws(() => relay(stack, props(stack)), error);
   };
   refused(() => ({ retention: Duration.days(31) }), /RetentionDays must be from 1 to 30/);
+  refused(() => ({ backupQuota: Size.gibibytes(33) }), /BackupQuotaMiB must be from 0 to 32768/);
   refused(() => ({ logRetention: Duration.days(2) }), /LogRetentionDays must be one of/);
   refused(() => ({ registration: { by: 'login', issuer: 'http://x', audience: ['a'] } }), /OidcIssuer must be an https/);
   refused(() => ({ httpThrottle: { rateLimit: 0 } }), /HttpRateLimit must be at least 1/);

@@ -2,6 +2,8 @@
 //!
 //! Internal to Restante, with no stable API.
 
+mod backups;
+
 use std::{ops::Range, time::Duration};
 
 use aws_sdk_s3::{
@@ -105,13 +107,12 @@ impl Blobs {
     ) -> Result<Vec<u8>, Problem> {
         let request =
             self.client.get_object().bucket(&self.bucket).key(parcels_key(conversation, sha256));
-        let unread = || Problem::new(Code::Unavailable, "S3 did not answer; try again");
         match Box::pin(
             request.range(format!("bytes={}-{}", range.start, range.end.saturating_sub(1))).send(),
         )
         .await
         {
-            Ok(object) => Ok(object.body.collect().await.map_err(|_| unread())?.to_vec()),
+            Ok(object) => Ok(object.body.collect().await.map_err(|_| unanswered())?.to_vec()),
             // Without leave to list the bucket, a missing key is a 403.
             Err(error)
                 if error.raw_response().is_some_and(|response| {
@@ -121,7 +122,7 @@ impl Blobs {
                 tracing::warn!("a message's parcels are missing");
                 Ok(Vec::new())
             }
-            Err(_) => Err(unread()),
+            Err(_) => Err(unanswered()),
         }
     }
 
@@ -139,7 +140,11 @@ impl Blobs {
     }
 
     pub async fn sign_download(&self, chunk: Chunk) -> Result<SignedUrl, Problem> {
-        let request = self.client.get_object().bucket(&self.bucket).key(chunk.key());
+        self.sign_get(chunk.key()).await
+    }
+
+    async fn sign_get(&self, key: String) -> Result<SignedUrl, Problem> {
+        let request = self.client.get_object().bucket(&self.bucket).key(key);
         signed_url(Box::pin(request.presigned(presigning()?)).await.ok())
     }
 }
@@ -162,4 +167,8 @@ fn signed_url(request: Option<PresignedRequest>) -> Result<SignedUrl, Problem> {
 fn unsigned() -> Problem {
     tracing::error!("presigning failed");
     Problem::new(Code::Unavailable, "the relay could not sign a URL; try again")
+}
+
+fn unanswered() -> Problem {
+    Problem::new(Code::Unavailable, "S3 did not answer; try again")
 }

@@ -129,7 +129,10 @@ impl Delivery {
         evidence: Evidence,
     ) -> Result<Option<Identity>, Problem> {
         let identity = if self.context.hosts(address) {
-            let account = self.context.store.account(address).await?;
+            let mut account = self.context.store.account(address).await?;
+            if let Evidence::Key(key) = &evidence {
+                account.take_if(|account| !account.admits(key));
+            }
             if let Some(account) = account.as_ref().filter(|it| evidence.fits(&it.identity)) {
                 restante_runtime::auth::check_not_suspended(account)?;
             }

@@ -6,6 +6,7 @@ use aws_sdk_sqs::{Client, error::ProvideErrorMetadata, types::SendMessageBatchRe
 use futures_util::future::join_all;
 use restante_protocol::{Address, ConversationUri, QueueId, frame::ListenerId};
 use restante_runtime::{ConfigError, Environment, batch::SqsMessage};
+use restante_store::backups::Folder;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -48,6 +49,8 @@ pub enum Job {
     Close { connection: String },
     /// Deletes the rest of a revoked device's inbox.
     Purge { inbox: QueueId },
+    /// Deletes the objects in a folder that the account's backup does not list.
+    SweepBackup { account: Address, folder: Folder },
     /// Tells one watcher an account's presence, if it is not what the watcher heard last.
     Presence { account: Address, connection: String },
     /// Tells another relay that a device or the account of a member of its conversation has ended.

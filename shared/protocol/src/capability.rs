@@ -27,13 +27,12 @@ impl Secret {
     }
 
     /// HKDF-SHA-256 of `material`, with no salt and `purpose` as the info.
-    #[expect(clippy::expect_used, reason = "HKDF refuses only outputs over 8,160 bytes")]
     pub fn from_material(material: &[u8], purpose: &Transcript) -> Self {
-        let mut secret = Self::new([0; 32]);
-        Hkdf::<Sha256>::new(None, material)
-            .expand(purpose.as_ref(), &mut secret.0.0)
-            .expect("a 32-byte output");
-        secret
+        Deriver(Hkdf::new(None, material)).derive(purpose)
+    }
+
+    pub fn deriver(&self) -> Deriver {
+        Deriver(Hkdf::new(None, &self.0))
     }
 
     #[must_use]
@@ -47,6 +46,18 @@ impl Secret {
 
     pub fn expose(&self) -> &Bytes<32> {
         &self.0
+    }
+}
+
+/// Gives what [`Secret::derive`] does, with HKDF's first step done once for many purposes.
+pub struct Deriver(Hkdf<Sha256>);
+
+impl Deriver {
+    #[expect(clippy::expect_used, reason = "HKDF refuses only outputs over 8,160 bytes")]
+    pub fn derive(&self, purpose: &Transcript) -> Secret {
+        let mut secret = Secret::new([0; 32]);
+        self.0.expand(purpose.as_ref(), &mut secret.0.0).expect("a 32-byte output");
+        secret
     }
 }
 

@@ -31,6 +31,9 @@ pub const LINK_CONTENT_TYPES: usize = 8;
 pub const CONTENT_TYPE_BYTES: usize = 128;
 pub const RECOVERY_RECORD_BYTES: usize = 384 * 1024;
 pub const WELCOME_BYTES: usize = 16 * 1024;
+pub const DEVICE_LABEL_BYTES: usize = 64;
+/// A label, padded and sealed.
+pub const SEALED_LABEL_BYTES: usize = DEVICE_LABEL_BYTES + CHUNK_OVERHEAD as usize;
 
 pub const LOGIN_TOKEN_BYTES: usize = 16 * 1024;
 /// How long after a login its token can reset the account.
@@ -100,6 +103,13 @@ pub const CHUNK_BYTES: u64 = 4 * 1024 * 1024;
 pub const CHUNK_OVERHEAD: u64 = 1 + 24 + 16;
 pub const URLS_PER_REQUEST: usize = 16;
 pub const MEDIA_BYTES_PER_DAY: u64 = 10 * 1024 * 1024 * 1024;
+
+pub const BACKUP_OBJECTS: usize = 10_000;
+pub const BACKUP_OBJECT_BYTES: u64 = CHUNK_BYTES + CHUNK_OVERHEAD;
+/// Objects that one commit adds to a backup: a manifest, and the chunks of the largest segment.
+pub const BACKUP_OBJECTS_PER_COMMIT: usize = 4;
+pub const BACKUP_COMMITS_PER_DAY: u64 = 5_000;
+pub const BACKUP_BYTES_PER_DAY: u64 = 10 * 1024 * 1024 * 1024;
 
 /// Keeps a listener within one write unit. A bind is billed for the whole item.
 pub const WAKE_TOKEN_BYTES: usize = 700;

@@ -16,7 +16,7 @@ pub struct Transcript(Vec<u8>);
 impl Transcript {
     /// Starts with the field `restante/v1/<label>`, which keeps purposes apart.
     pub fn new(label: &str) -> Self {
-        Self(Vec::with_capacity(256)).field(format!("restante/v1/{label}"))
+        Self(Vec::with_capacity(256)).field(["restante/v1/", label].concat())
     }
 
     #[must_use]

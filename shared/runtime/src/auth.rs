@@ -20,9 +20,8 @@ impl Caller {
     ///
     /// An unknown account and an unlisted key get one answer, which gives no invite-only name away.
     pub fn of(signer: &Authorization, account: Option<Account>) -> Result<Self, Problem> {
-        let account = account
-            .filter(|account| account.identity.lists(&signer.key))
-            .ok_or_else(unknown_device)?;
+        let account =
+            account.filter(|account| account.admits(&signer.key)).ok_or_else(unknown_device)?;
         check_not_suspended(&account)?;
         Ok(Self { account, device: DeviceId::of(&signer.key), signing_key: signer.key })
     }

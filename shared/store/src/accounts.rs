@@ -1,7 +1,7 @@
 //! Accounts, their devices' signed prekeys, and what linking and recovery leave on the relay.
 
 use restante_protocol::{
-    Address, Blob, Bytes, DeviceId, Digest, Time,
+    Address, Blob, Bytes, DeviceId, Digest, PublicKey, Time,
     api::account::{AddedDevice, Register, RequestDevice, SaveRecord, record_digest},
     identity::Identity,
     limits,
@@ -38,6 +38,9 @@ pub struct Account {
     pub last_login: Option<Time>,
     /// The devices that the last change of the list removed.
     pub removed: Vec<DeviceId>,
+    /// Listed devices that the relay refuses already, until the first device has revoked them.
+    pub logged_out: Vec<DeviceId>,
+    logouts: u64,
     tokens: Vec<TokenHashes>,
     pub token_serial: u64,
     /// When it was last restored from an old copy, or 0.
@@ -58,6 +61,11 @@ impl Account {
         self.deleting && !self.resetting
     }
 
+    /// Whether the device with this signing key may act for the account.
+    pub fn admits(&self, key: &PublicKey) -> bool {
+        self.identity.lists(key) && !self.logged_out.contains(&DeviceId::of(key))
+    }
+
     pub fn accepts_delivery(&self, hash: Digest, now: Time) -> bool {
         self.valid_tokens(now).any(|tokens| tokens.delivery == hash)
     }
@@ -71,8 +79,13 @@ impl Account {
     }
 
     pub(crate) fn read(item: &Item) -> Result<Self> {
+        let identity: Identity = item.decode("ident")?;
+        let mut logged_out: Vec<_> = item.decode_optional("logged_out")?.unwrap_or_default();
+        logged_out.retain(|device| identity.device(*device).is_some());
         Ok(Self {
-            identity: item.decode("ident")?,
+            identity,
+            logged_out,
+            logouts: item.number("logouts"),
             invite_only: item.flag("invite_only"),
             deleting: item.flag("deleting"),
             resetting: item.flag("resetting"),
@@ -189,6 +202,16 @@ impl Store {
             }
         }
         commit_all(writes, Some(self.log_change(&new.recovery_key))).await
+    }
+
+    /// Returns false if the account has changed since it was read.
+    pub async fn log_out(&self, account: &Account, device: DeviceId, now: Time) -> Result<bool> {
+        let changes = (Item::default().with("logouts", number(account.logouts + 1)))
+            .with("logged_out", encoded(&[&account.logged_out[..], &[device]].concat()));
+        (self.update_account(&account.identity, changes, now))
+            .when("attribute_not_exists(logouts) OR logouts < :logouts")
+            .commit()
+            .await
     }
 
     /// An item with no keys stays behind, so that the id is never used again.

@@ -8,6 +8,7 @@
 pub mod accounts;
 pub mod admissions;
 pub mod backlog;
+pub mod backups;
 pub mod budgets;
 pub mod changes;
 pub mod conversations;

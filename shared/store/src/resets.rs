@@ -6,6 +6,7 @@ use crate::{
     Result, Store,
     accounts::{Account, NOT_DELETED, account_key, device_item, record_key, with_list},
     admissions::{ADMISSIONS, TITLES},
+    backups::backup_key,
     item::{Item, Key, binary, encoded, flag, time},
     journal::{MIRROR, REMOVED, commit_with, entry_key},
     links::LINKS,
@@ -64,6 +65,7 @@ impl Store {
         if !self.transit.purge(Key::of(&new.address, MIRROR), None).await? {
             return Ok(false);
         }
+        self.transit.delete(backup_key(&new.address)).apply().await?;
         for prefix in LEFT_BY_OLD_KEYS {
             let items = Key::of(&new.address, prefix);
             if !(self.transit.purge(entry_key(&items), None).await?

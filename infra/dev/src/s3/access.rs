@@ -45,9 +45,8 @@ impl Access {
         };
         let action = match context.s3_op().name() {
             "GetObject" | "HeadObject" => "s3:GetObject",
-            "PutObject" | "CreateMultipartUpload" | "UploadPart" | "CompleteMultipartUpload" => {
-                "s3:PutObject"
-            }
+            "PutObject" | "CopyObject" => "s3:PutObject",
+            "CreateMultipartUpload" | "UploadPart" | "CompleteMultipartUpload" => "s3:PutObject",
             "AbortMultipartUpload" => "s3:AbortMultipartUpload",
             "DeleteObject" => "s3:DeleteObject",
             "HeadBucket" | "ListObjects" | "ListObjectsV2" => "s3:ListBucket",

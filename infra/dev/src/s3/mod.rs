@@ -85,7 +85,7 @@ pub(crate) async fn answer(cloud: Arc<Cloud>, request: Request<Incoming>) -> Opt
     }
 }
 
-/// A function's own read. S3 checks its signature and its role, as for a presigned URL.
+/// A function's own call, which has no body. S3 checks its signature and its role, as for a presigned URL.
 pub(crate) async fn answer_function(
     cloud: &Cloud,
     function: &str,
@@ -112,8 +112,10 @@ fn copy(head: &Parts, body: &Bytes) -> Request<Body> {
 }
 
 async fn call(cloud: &Cloud, request: Request<Body>) -> Option<Reply> {
+    let is_listing = request.uri().query().is_some_and(|query| query.contains("list-type="));
     cloud.meter().s3_requests += 1;
-    cloud.meter().s3_writes += u64::from(matches!(request.method().as_str(), "PUT" | "POST"));
+    cloud.meter().s3_writes +=
+        u64::from(is_listing || matches!(request.method().as_str(), "PUT" | "POST"));
     S3Service::call(&cloud.s3, request).await.ok()
 }
 

@@ -22,6 +22,7 @@ calls! {
     "POST /accounts/manage": ManageAccount => 200 Deleted;
     "POST /accounts/tokens": SetTokens => 200 TokenSerial;
     "POST /devices": SetDevices => 200 Done;
+    "POST /devices/logout": LogOut => 200 Done;
     "POST /devices/requests": RequestDevice => 202 Done;
     "POST /devices/requests/fetch": FetchDeviceRequest => 200 RequestDevice;
     "POST /devices/restore": RestoreDevices => 200 Done;
@@ -121,7 +122,13 @@ pub struct TokenSerial {
     pub serial: u64,
 }
 
-/// Links, revokes or recovers, by publishing a newer device list. Signed by its first device.
+/// Has the relay refuse the calling device from now on, and tell the first device to revoke it.
+/// The first device may call it only if it is the last.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LogOut {}
+
+/// Links, revokes, promotes or recovers, by publishing a newer device list. It is signed by the first
+/// device of the list that it replaces, or in a recovery by its own.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SetDevices {
     pub identity: Identity,
@@ -156,6 +163,9 @@ pub struct RequestDevice {
     pub prekeys: SignedPrekeys,
     /// Ties the keys and the address to the code, which the relay never sees.
     pub binding: Digest,
+    /// Sealed under the code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Bytes<{ limits::SEALED_LABEL_BYTES }>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -251,6 +261,9 @@ pub struct Recoverable {
     pub generation: u32,
     pub invite_only: bool,
     pub record: Option<Blob>,
+    /// The listed devices that have logged out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logged_out: Vec<crate::DeviceId>,
     /// For the recovery key alone: who has identified mail waiting for the first device.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting: Vec<Address>,

@@ -226,6 +226,9 @@ pub struct Backlog {
     pub last: u64,
     /// The last revision that the caller may read.
     pub revision: u64,
+    /// The last sequence before the caller's seat began.
+    #[serde(default)]
+    pub joined_after: u64,
 }
 
 /// Has the authority ask about some members, and about an admin, at their own relays. It takes their newest
@@ -264,6 +267,11 @@ pub enum Note {
     KeyRequest { to: Address, sequences: Vec<u64> },
     /// The answer, for one key.
     Key { to: Address, parcel: DeviceCopy },
+    /// In a group with shared history, the calling device wants the messages up to this sequence.
+    /// With 0 it takes its request back.
+    HistoryRequest { to: Address, through: u64 },
+    /// The answer, for one part of the history.
+    History { to: Address, parcel: DeviceCopy },
 }
 
 /// For the message's author, an admin or the manager.
@@ -364,6 +372,14 @@ pub enum News {
         sequences: Vec<u64>,
     },
     Key {
+        parcel: Blob,
+    },
+    HistoryRequest {
+        from: Address,
+        device: DeviceId,
+        through: u64,
+    },
+    History {
         parcel: Blob,
     },
     Invitation {

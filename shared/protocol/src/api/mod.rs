@@ -26,6 +26,7 @@ macro_rules! calls {
 }
 
 pub mod account;
+pub mod backup;
 pub mod changes;
 pub mod conversation;
 pub mod federation;

@@ -71,6 +71,9 @@ pub struct InboxPage {
     /// The account's device list, if it is not the one that the caller named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<Identity>,
+    /// The listed devices that have logged out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logged_out: Vec<crate::DeviceId>,
     /// The change log, if it was asked for and could be read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<super::changes::Changes>,

@@ -66,6 +66,9 @@ pub struct Policy {
     /// The content types that members show. Empty allows any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub content_types: Vec<String>,
+    /// Members give someone who joins the earlier messages.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shared_history: bool,
 }
 
 /// Someone to be seated: their address, their pinned key and their rights.
@@ -162,6 +165,10 @@ impl Policy {
         crate::api::account::check_content_types(&self.content_types)
     }
 
+    fn flags(&self) -> u64 {
+        u64::from(self.profile == Profile::Bearer) | u64::from(self.shared_history) << 1
+    }
+
     /// `essence` is a content type in lower case, without parameters.
     pub fn allows(&self, essence: &str) -> bool {
         self.content_types.is_empty() || self.content_types.iter().any(|allowed| allowed == essence)
@@ -207,7 +214,7 @@ impl Change {
         match self {
             Self::Create { nonce, policy, authority_key } => (Transcript::new("create")
                 .field(nonce))
-            .number((policy.profile == Profile::Bearer).into())
+            .number(policy.flags())
             .list(policy.content_types.iter())
             .field(authority_key),
             Self::Join(invitation) => Transcript::new("join").field(invitation.transcript()),
