@@ -1,14 +1,13 @@
-//! Commands for the account and its devices.
+//! Commands for the account.
 
 use std::{
     convert::Infallible,
     future::ready,
-    io::IsTerminal,
     path::{Path, PathBuf},
 };
 
 use clap::{Args, Subcommand};
-use restante::{Client, DeviceId, Registration, StoreKey};
+use restante::{Client, Options, Recovery, Registration, StoreKey};
 use serde_json::json;
 
 use crate::{
@@ -21,10 +20,13 @@ use crate::{
 #[derive(Args)]
 pub(crate) struct Place {
     /// The account's name: letters, digits and hyphens. With an app's login, also the user id
-    name: String,
+    pub(crate) name: String,
     /// The relay's URL
     #[arg(long, value_name = "URL")]
-    relay: String,
+    pub(crate) relay: String,
+    /// What to call this device. Only your own devices see it
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    label: Option<String>,
 }
 
 #[derive(Args)]
@@ -64,21 +66,9 @@ pub(crate) struct RecoverArgs {
     /// The file with the 24 words, or - for stdin
     #[arg(long, value_name = "FILE")]
     phrase_file: PathBuf,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum DeviceCommand {
-    /// On a new device: show the code to approve
-    Request(Place),
-    /// On the first device: link the device that shows a code
-    Approve {
-        #[arg(required = true)]
-        code: Vec<String>,
-    },
-    /// On the first device: remove a device
-    Revoke { device: DeviceId },
-    /// List the account's devices
-    List,
+    /// Leave the other devices linked. Revoke a lost one afterwards
+    #[arg(long)]
+    keep_devices: bool,
 }
 
 #[derive(Subcommand)]
@@ -108,6 +98,7 @@ impl Session {
         if is_stdin(&args.token_file) && is_stdin(&args.approval_file) {
             return Err(Failure::usage("stdin can give the token or the approval, not both"));
         }
+        let options = self.options_at(&args.place)?;
         let mut registration = match args.token_file {
             Some(file) => {
                 let token = input::secret_line(&file)?;
@@ -120,7 +111,7 @@ impl Session {
         (registration.invite_only, registration.code) = (args.invite_only, args.code);
         registration.approval =
             args.approval_file.as_deref().map(input::secret_line).transpose()?;
-        let (client, phrase) = Client::register(self.options()?, registration).await?;
+        let (client, phrase) = Client::register(options, registration).await?;
         let (address, phrase) = (client.address(), phrase.as_str());
         self.out.item(
             &json!({ "address": address, "device": client.device(), "recovery_phrase": phrase }),
@@ -138,40 +129,19 @@ impl Session {
 
     pub(crate) async fn recover(&self, args: RecoverArgs) -> Outcome {
         let phrase = input::secret_line(&args.phrase_file)?;
-        self.whoami(
-            &Client::recover(self.options()?, &args.place.name, &args.place.relay, &phrase).await?,
-        )
+        let mut recovery = Recovery::with_phrase(&args.place.name, &args.place.relay, &phrase)?;
+        recovery.keep_devices = args.keep_devices;
+        let client = Client::recover_with(self.options_at(&args.place)?, recovery).await?;
+        // The account is back, whatever becomes of its history.
+        self.whoami(&client)?;
+        Ok(client.restore_history().await?)
     }
 
-    pub(crate) async fn device(&self, command: DeviceCommand) -> Outcome {
-        match command {
-            DeviceCommand::Request(place) => {
-                let (client, code) =
-                    Client::request_device(self.options()?, &place.name, &place.relay).await?;
-                if std::io::stderr().is_terminal() {
-                    self.out.qr(&code);
-                }
-                let human = format_args!(
-                    "On the first device, within 15 minutes: restante device approve {code}"
-                );
-                self.out.item(&json!({ "code": code, "address": client.address(), "device": client.device() }), human)
-            }
-            DeviceCommand::Approve { code } => {
-                let device = self.open()?.approve_device(&code.concat()).await?;
-                self.out.item(&json!({ "device": device }), format_args!("Linked {device}."))
-            }
-            DeviceCommand::Revoke { device } => {
-                self.open()?.revoke_device(device).await?;
-                self.out.item(&json!({ "device": device }), format_args!("Revoked {device}."))
-            }
-            DeviceCommand::List => self.synced().await?.devices()?.iter().try_for_each(|info| {
-                let (first, current) = (
-                    if info.first { "  first" } else { "" },
-                    if info.current { "  this one" } else { "" },
-                );
-                self.out.item(info, format_args!("{}{first}{current}", info.device))
-            }),
-        }
+    /// For setting the home up.
+    pub(crate) fn options_at(&self, place: &Place) -> Outcome<Options> {
+        let mut options = self.options()?;
+        options.device_label = place.label.clone().unwrap_or_default();
+        Ok(options)
     }
 
     pub(crate) async fn account(&self, AccountCommand::Delete { yes }: AccountCommand) -> Outcome {

@@ -6,8 +6,10 @@ use clap::{Args, Parser, Subcommand};
 use clap_complete::Shell;
 
 use crate::{
-    account::{AccountCommand, DeviceCommand, InitArgs, ProtectArgs, RecoverArgs, ReportArgs},
+    account::{AccountCommand, InitArgs, ProtectArgs, RecoverArgs, ReportArgs},
+    backup::BackupCommand,
     contacts::ContactCommand,
+    devices::DeviceCommand,
     doctor::DoctorArgs,
     groups::GroupCommand,
     history::{ArchiveCommand, Filter},
@@ -126,6 +128,9 @@ pub(crate) enum Command {
     /// Keep the history in an encrypted archive
     #[command(subcommand)]
     Archive(ArchiveCommand),
+    /// The encrypted copy of the history on the relay
+    #[command(subcommand)]
+    Backup(BackupCommand),
     /// Contacts, links, blocking and trust
     #[command(subcommand)]
     Contact(ContactCommand),

@@ -86,6 +86,12 @@ pub(crate) enum GroupCommand {
     DeadLetters { uri: String },
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum History {
+    Joined,
+    Shared,
+}
+
 #[derive(Args)]
 pub(crate) struct CreateArgs {
     title: String,
@@ -95,6 +101,9 @@ pub(crate) struct CreateArgs {
     /// The content types that members show [default: any]
     #[arg(long = "types", value_delimiter = ',', value_name = "TYPE")]
     content_types: Vec<String>,
+    /// Whether someone who joins sees only what follows, or also the earlier messages
+    #[arg(long, value_enum, default_value_t = History::Joined)]
+    history: History,
     /// Repeating a key gives the same group
     #[arg(long, value_name = "K")]
     key: Option<String>,
@@ -136,6 +145,7 @@ impl Session {
                 let mut options = GroupOptions::new(args.title);
                 (options.profile, options.content_types, options.key) =
                     (args.profile, args.content_types, args.key);
+                options.shared_history = args.history == History::Shared;
                 let group = self.open()?.create_group(options).await?;
                 warn_of_bearer(group.profile);
                 group
@@ -320,6 +330,7 @@ fn details(group: &GroupInfo) -> String {
     let mut text = format!("\n{} profile, revision {revision}, epoch {epoch}", word(profile));
     let marks = [
         (group.managed, ", managed by an app"),
+        (group.shared_history, ", shared history"),
         (preferences.muted, ", muted"),
         (preferences.quarantined, ", quarantined"),
         (preferences.blocked, ", blocked"),

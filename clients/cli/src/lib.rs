@@ -2,9 +2,11 @@
 
 mod account;
 mod args;
+mod backup;
 mod chat;
 mod connection;
 mod contacts;
+mod devices;
 mod doctor;
 mod failure;
 mod fanout;
@@ -90,6 +92,7 @@ impl Session {
             Command::Chats => self.chats().await,
             Command::Disappear { chat, after } => self.disappear(&chat, after.0).await,
             Command::Archive(command) => self.archive(command).await,
+            Command::Backup(command) => Box::pin(self.backup(command)).await,
             Command::Contact(command) => self.contact(command).await,
             Command::Group(command) => self.group(command).await,
             Command::Settings(args) => self.settings(args).await,

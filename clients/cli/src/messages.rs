@@ -156,12 +156,12 @@ impl Session {
             MessagesCommand::Delete(pick) => {
                 let client = self.open()?;
                 client.delete_message(pick.message(&client)?)?;
-                tell_other_devices(&client).await
+                pass_deletion_on(&client).await
             }
             MessagesCommand::Clear { chat } => {
                 let client = self.open()?;
                 client.delete_chat(&client.parse_chat(&chat)?)?;
-                tell_other_devices(&client).await
+                pass_deletion_on(&client).await
             }
         }
     }
@@ -193,11 +193,11 @@ async fn resume_quietly(client: &Client) -> Outcome {
 }
 
 /// The deletion holds here whatever comes of this, and the next command tries again.
-async fn tell_other_devices(client: &Client) -> Outcome {
-    if client.devices().is_ok_and(|devices| devices.len() > 1)
+async fn pass_deletion_on(client: &Client) -> Outcome {
+    if (client.has_backup()? || client.devices().is_ok_and(|devices| devices.len() > 1))
         && let Err(error) = client.sync().await
     {
-        tracing::warn!("your other devices will be told later: {error}");
+        tracing::warn!("your other devices and the backup will be told later: {error}");
     }
     Ok(())
 }

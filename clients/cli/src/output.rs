@@ -122,6 +122,12 @@ fn describe_event(event: &Event) -> String {
             format!("{uri}: {}", describe_change(change, member.as_ref(), by.as_ref()))
         }
         Event::Call { id, from, .. } => format!("{from} is calling: `restante call answer {id}`"),
+        Event::History { done, total, .. } if done == total => "The history is here.".to_owned(),
+        Event::History { done, total, .. } => format!("Bringing the history: {done} of {total}"),
+        Event::SharedHistory { uri, messages, .. } => {
+            format!("{uri}: {messages} earlier messages have come")
+        }
+        Event::Backup { problem, .. } => format!("! {}", describe_backup(problem)),
         Event::DiskFull => "! The disk is full. Mail waits until there is room.".to_owned(),
         other => serde_json::to_string(other).unwrap_or_default(),
     }
@@ -143,6 +149,19 @@ fn describe_change(change: &str, member: Option<&Address>, by: Option<&Address>)
         "halted" => "halted, because its authority has signed a false history".to_owned(),
         other => other.to_owned(),
     }
+}
+
+fn describe_backup(problem: &str) -> String {
+    match problem {
+        "files_dropped" => "The backup is at its quota, and has dropped its oldest files.",
+        "backup_full" => "The backup is full. Newer messages are only on your devices.",
+        "backup_damaged" => "The backup is damaged. Your devices save again what they have.",
+        "backup_rolled_back" => {
+            "The relay has an old backup. Your devices save again what they have."
+        }
+        other => return format!("The backup was not written: {other}"),
+    }
+    .to_owned()
 }
 
 pub(crate) fn describe_gap(missing: u64) -> String {
@@ -172,6 +191,7 @@ fn describe_message(message: &Message) -> String {
         write!(line, " → {}", message.chat).ok();
     }
     line.extend(message.state.map(|state| format!(" {}", state.glyph())));
+    line.extend(message.passed_on.then_some(" (passed on)"));
     line.extend(message.request.then_some(" (request)"));
     // Indented, so that no line of a message can pass for another message.
     let file =

@@ -15,6 +15,9 @@ pub(crate) struct SettingsArgs {
     /// No wake token, and no step down to the identified route without consent
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     lockdown: Option<bool>,
+    /// Keep the history, encrypted, on the relay. Off deletes the backup, and so does Lockdown
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    backup: Option<bool>,
     /// Let contacts see when you are connected
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     presence: Option<bool>,
@@ -90,6 +93,9 @@ impl Session {
         if wanted != client.settings()? {
             client.configure(|settings| *settings = wanted).await?;
         }
+        if let Some(enabled) = args.backup {
+            client.set_backup(enabled).await?;
+        }
         self.show_settings(&client)
     }
 
@@ -113,6 +119,7 @@ impl Session {
         let settings = client.settings()?;
         let shown = json!({
             "lockdown": settings.lockdown,
+            "backup": client.has_backup()?,
             "presence": settings.presence,
             "cover": settings.cover,
             "read_receipts": client.read_receipt_policy().inspect_err(|error| tracing::warn!("{error}")).is_ok_and(|policy| policy.enabled),

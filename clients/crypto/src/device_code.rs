@@ -52,6 +52,11 @@ impl DeviceCode {
         self.derive(&Transcript::new("device-code-proof"))
     }
 
+    /// Seals the new device's label for whoever is given the code.
+    pub fn label_key(&self) -> Secret {
+        self.derive(&Transcript::new("device-code-label"))
+    }
+
     fn derive(&self, purpose: &Transcript) -> Secret {
         Secret::from_material(&self.0, purpose)
     }

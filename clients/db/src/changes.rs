@@ -8,9 +8,12 @@ impl Tx<'_> {
     /// Notes that a message was added, changed or deleted. Only its last change is kept.
     pub fn log_change(&self, message: Row) -> Result<()> {
         // Tied to the time, so that a store restored from an old copy repeats no revision.
-        let last = self.value("SELECT max(revision) FROM changes", [])?.unwrap_or(0);
-        let revision = (last + 1).max(first_revision_at(self.now));
+        let revision = (self.last_revision()? + 1).max(first_revision_at(self.now));
         self.execute("INSERT OR REPLACE INTO changes VALUES (?, ?)", (message, revision)).map(drop)
+    }
+
+    pub fn last_revision(&self) -> Result<u64> {
+        Ok(self.value("SELECT max(revision) FROM changes", [])?.unwrap_or(0))
     }
 
     /// The next `limit` changes after `revision`, each with its own. A message that is no longer
@@ -20,9 +23,10 @@ impl Tx<'_> {
         self.select(sql, [revision], limit, |row| Ok(Some((row.get(0)?, row.get(1)?))))
     }
 
+    /// Spares those that the backup has yet to hear of.
     pub fn forget_deletions_before(&self, time: Time) -> Result<()> {
-        let sql =
-            "DELETE FROM changes WHERE revision < ? AND message NOT IN (SELECT row FROM messages)";
+        let sql = "DELETE FROM changes WHERE revision < ? AND message NOT IN (SELECT row FROM messages) \
+                   AND message NOT IN (SELECT message FROM backup)";
         self.execute(sql, [first_revision_at(time)]).map(drop)
     }
 }

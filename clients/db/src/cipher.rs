@@ -1,7 +1,7 @@
 //! The store's own key, and what protects it.
 
 use restante_crypto::aead;
-use restante_protocol::{Bytes, Secret, Transcript};
+use restante_protocol::{Bytes, Secret, Transcript, capability::Deriver};
 use rusqlite::Connection;
 use zeroize::Zeroizing;
 
@@ -21,13 +21,13 @@ pub struct Protection<'a, E> {
 pub(crate) struct Cipher {
     root: Secret,
     pub(crate) rows: Secret,
-    pub(crate) tags: Secret,
+    pub(crate) tags: Deriver,
 }
 
 impl Cipher {
     pub(crate) fn new(root: Secret) -> Self {
         let derive = |label| root.derive(&Transcript::new(label));
-        Self { rows: derive("store-rows"), tags: derive("store-tags"), root }
+        Self { rows: derive("store-rows"), tags: derive("store-tags").deriver(), root }
     }
 
     pub(crate) fn protect<E: From<Error>>(

@@ -53,6 +53,12 @@ impl<'a> Tx<'a> {
         Ok(self.sql.prepare_cached(sql)?.execute(parameters)?)
     }
 
+    /// Runs one statement for each set of parameters.
+    pub fn execute_each(&self, sql: &str, all: impl IntoIterator<Item: Params>) -> Result<()> {
+        let mut statement = self.sql.prepare_cached(sql)?;
+        Ok(all.into_iter().try_for_each(|parameters| statement.execute(parameters).map(drop))?)
+    }
+
     /// Returns the new row's number.
     pub fn insert(&self, sql: &str, parameters: impl Params) -> Result<Row> {
         Ok(self.sql.prepare_cached(sql)?.insert(parameters)?)

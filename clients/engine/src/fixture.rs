@@ -72,7 +72,7 @@ impl Fixture {
         let register = |tx: &Tx<'_>| {
             begin_registration(
                 tx,
-                &NewHome { address, relay, has_login: false },
+                &NewHome { address, relay, has_login: false, label: String::new() },
                 false,
                 None,
                 None,

@@ -32,6 +32,8 @@ pub mod history;
 
 pub mod catch_up;
 
+pub mod backup;
+
 pub mod groups;
 
 pub mod policy;

@@ -1,8 +1,10 @@
 //! Devices, the store and archives.
 
+use std::time::SystemTime;
+
 use restante::StoreKey;
 
-use crate::{Client, error::Result, setup::exactly_32};
+use crate::{Client, error::Result, model::system_time, setup::exactly_32};
 
 /// One device of the account.
 #[derive(uniffi::Record)]
@@ -12,6 +14,12 @@ pub struct DeviceInfo {
     pub is_first: bool,
     /// Whether it is the one asking.
     pub is_current: bool,
+    /// What its user calls it.
+    #[uniffi(default = None)]
+    pub label: Option<String>,
+    /// When it was last in use, to within a day.
+    #[uniffi(default = None)]
+    pub last_seen: Option<SystemTime>,
 }
 
 /// Storage of the user's choice. It sees only ciphertext.
@@ -40,6 +48,8 @@ impl Client {
             id: it.device.to_string(),
             is_first: it.first,
             is_current: it.current,
+            label: it.label,
+            last_seen: it.last_seen.map(system_time),
         };
         Ok(devices.into_iter().map(describe).collect())
     }
@@ -52,6 +62,22 @@ impl Client {
     /// On the first device: removes another, and replaces every token that it knew.
     pub async fn revoke_device(&self, id: String) -> Result<()> {
         self.run(|sdk| async move { sdk.revoke_device(id.parse()?).await }).await
+    }
+
+    /// On the first device: makes another the first. That one can act as such once it has synced.
+    pub async fn promote_device(&self, id: String) -> Result<()> {
+        self.run(|sdk| async move { sdk.promote_device(id.parse()?).await }).await
+    }
+
+    /// Renames this device: at most 64 bytes, or empty for no label.
+    pub async fn set_device_label(&self, label: String) -> Result<()> {
+        self.run(|sdk| async move { sdk.set_device_label(&label).await }).await
+    }
+
+    /// Takes this device out of the account, and empties its store. It writes the backup first, and
+    /// a first device promotes another. It fails with `outbox_not_empty` while a message is unsent.
+    pub async fn log_out(&self) -> Result<()> {
+        self.run(|sdk| async move { sdk.log_out().await }).await
     }
 
     /// On the first device: removes the account from the relay, and empties this device's store.

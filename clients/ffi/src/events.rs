@@ -28,6 +28,13 @@ pub enum Event {
     CallReceived { id: String, sender: String },
     /// A call was ended or declined.
     CallEnded { id: String },
+    /// Earlier messages have come to a device that was linked or recovered, with no events of their
+    /// own. `total` may grow, and equals `done` once all have come.
+    HistoryProgress { done: u64, total: u64 },
+    /// So many of a group's earlier messages have come from a member, with no events of their own.
+    HistoryShared { uri: String, messages: u64 },
+    /// `problem` is `files_dropped`, `backup_full`, `backup_damaged` or `backup_rolled_back`. More may come.
+    BackupProblem { problem: String },
     /// The disk is full. Mail waits on the relay, and the client carries on when there is room.
     DiskFull,
     /// Something for which these bindings have no case, in the JSON of the command line.
@@ -73,6 +80,11 @@ impl From<restante::Event> for Event {
                 Self::CallReceived { id: id.to_string(), sender: text(from) }
             }
             Sdk::CallEnded { id, .. } => Self::CallEnded { id: id.to_string() },
+            Sdk::History { done, total, .. } => Self::HistoryProgress { done, total },
+            Sdk::SharedHistory { uri, messages, .. } => {
+                Self::HistoryShared { uri: uri.to_string(), messages }
+            }
+            Sdk::Backup { problem, .. } => Self::BackupProblem { problem },
             Sdk::DiskFull => Self::DiskFull,
             other => Self::Other { json: serde_json::to_string(&other).unwrap_or_default() },
         }

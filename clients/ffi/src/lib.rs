@@ -4,6 +4,7 @@
 //! so no call blocks the thread that awaits it.
 
 mod account;
+mod backup;
 mod calls;
 mod client;
 mod contacts;
@@ -19,6 +20,7 @@ mod settings;
 mod setup;
 
 pub use account::*;
+pub use backup::*;
 pub use calls::*;
 pub use client::*;
 pub use contacts::*;

@@ -83,6 +83,9 @@ pub struct Message {
     /// Set on a row that is no message but a gap: so many are missing here. Its text is empty.
     #[uniffi(default = None)]
     pub missing: Option<u64>,
+    /// It is from before this account joined the group, and is the word of the member who passed it on.
+    #[uniffi(default = false)]
+    pub is_passed_on: bool,
 }
 
 /// A file that came with a message.
@@ -132,13 +135,12 @@ impl From<restante::Status> for Status {
 
 impl From<restante::Message> for Message {
     fn from(message: restante::Message) -> Self {
-        let since_epoch = Duration::from_millis(message.sent_at.millis());
         Self {
             id: message.id.to_string(),
             sender: message.from.to_string(),
             chat: message.chat.to_string(),
             text: message.text,
-            sent_at: SystemTime::UNIX_EPOCH + since_epoch.min(LONGEST),
+            sent_at: system_time(message.sent_at),
             file: message.file.map(|file| FileInfo { name: file.name, size: file.size }),
             sequence: message.sequence,
             content_type: message.content_type,
@@ -147,6 +149,7 @@ impl From<restante::Message> for Message {
             state: message.state.map(Into::into),
             is_request: message.request,
             is_unverified: message.unverified,
+            is_passed_on: message.passed_on,
             is_unread: message.unread,
             missing: message.missing,
         }
@@ -162,4 +165,8 @@ impl From<restante::ChatSummary> for ChatSummary {
             disappear_after: summary.disappear_after.map(|span| span.min(LONGEST)),
         }
     }
+}
+
+pub(crate) fn system_time(time: restante::Time) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(time.millis()).min(LONGEST)
 }

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
 
-use restante::{ErrorCode, RelayMap, StoreKey};
+use restante::{ErrorCode, Recovery, RelayMap, StoreKey};
 
 use crate::{Client, Event, RestanteError, client::Transfers, error::Result, runtime::run};
 
@@ -35,6 +35,12 @@ pub struct ClientOptions {
     /// Certificate authorities to trust beside the system's, as PEM.
     #[uniffi(default = None)]
     pub ca_certificates: Option<String>,
+    /// What to call this device, when it is set up. Only the account's devices see it.
+    #[uniffi(default = "")]
+    pub device_label: String,
+    /// The room for files that have been sent or fetched, which are kept encrypted; 256 MiB if absent.
+    #[uniffi(default = None)]
+    pub file_cache_bytes: Option<u64>,
 }
 
 /// The account to create.
@@ -164,36 +170,41 @@ pub async fn request_device(
     .await
 }
 
-/// Takes an account over from its phrase, and revokes every other device. A deleted account
-/// comes back empty.
-#[uniffi::export]
+/// Takes an account over from its phrase, and revokes every other device unless they are to be kept.
+/// The next sync or connection brings the history. A deleted account comes back empty.
+#[uniffi::export(default(keep_devices = false))]
 pub async fn recover_account(
     options: ClientOptions,
     name: String,
     relay: String,
     phrase: String,
+    keep_devices: bool,
 ) -> Result<Arc<Client>> {
-    let (options, transfers) = options.parse()?;
-    run(|| async move {
-        let client = restante::Client::recover(options, &name, &relay, &phrase).await?;
-        Ok(Client::adopt(client, transfers))
-    })
-    .await
+    recover(options, Recovery::with_phrase(name, relay, &phrase)?, keep_devices).await
 }
 
 /// Takes an account over from its recovery secret. With a login, `name` may be the user id.
-#[uniffi::export]
+#[uniffi::export(default(keep_devices = false))]
 pub async fn recover_account_with_secret(
     options: ClientOptions,
     name: String,
     relay: String,
     secret: Vec<u8>,
+    keep_devices: bool,
+) -> Result<Arc<Client>> {
+    let secret = exactly_32("recovery secret", &secret)?;
+    recover(options, Recovery::with_secret(name, relay, &secret), keep_devices).await
+}
+
+async fn recover(
+    options: ClientOptions,
+    mut recovery: Recovery,
+    keep_devices: bool,
 ) -> Result<Arc<Client>> {
     let (options, transfers) = options.parse()?;
-    let secret = exactly_32("recovery secret", &secret)?;
-    run(move || async move {
-        let client = restante::Client::recover_with_secret(options, &name, &relay, &secret).await?;
-        Ok(Client::adopt(client, transfers))
+    recovery.keep_devices = keep_devices;
+    run(|| async move {
+        Ok(Client::adopt(restante::Client::recover_with(options, recovery).await?, transfers))
     })
     .await
 }
@@ -236,6 +247,8 @@ impl ClientOptions {
             relays.map_err(|error| RestanteError::invalid(ErrorCode::InvalidUrl, error))?;
         options.network.proxy = self.proxy;
         options.network.ca_certificates = self.ca_certificates;
+        options.device_label = self.device_label;
+        options.file_cache_bytes = self.file_cache_bytes.unwrap_or(options.file_cache_bytes);
         let transfers = Transfers::default();
         let reporter = transfers.clone();
         options.on_progress = Some(Arc::new(move |progress| reporter.note(progress)));

@@ -63,6 +63,10 @@ pub struct Options {
     pub via_home_relay: bool,
     /// A proxy, and more certificate authorities.
     pub network: NetworkOptions,
+    /// What to call this device, when it is set up: at most 64 bytes. Only the account's devices see it.
+    pub device_label: String,
+    /// The room for files that have been sent or fetched, which are kept encrypted in the home.
+    pub file_cache_bytes: u64,
 }
 
 /// How far a file's upload or download has come.
@@ -78,7 +82,7 @@ pub struct Progress {
 }
 
 impl Options {
-    /// A key file in `home`, a timeout of 30 seconds, and a heartbeat as often.
+    /// A key file in `home`, a timeout of 30 seconds, a heartbeat as often, and 256 MiB for files.
     pub fn new(home: impl Into<PathBuf>) -> Self {
         Self {
             home: home.into(),
@@ -93,6 +97,8 @@ impl Options {
             relays: None,
             via_home_relay: false,
             network: NetworkOptions::default(),
+            device_label: String::new(),
+            file_cache_bytes: 256 * 1024 * 1024,
         }
     }
 
@@ -136,6 +142,7 @@ pub(crate) enum Turn {
     Changes(Domain),
     MailboxTokens,
     Archive,
+    Backup,
 }
 
 impl Client {

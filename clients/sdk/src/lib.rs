@@ -38,6 +38,7 @@
 
 mod account;
 mod background;
+mod backup;
 mod calls;
 mod client;
 mod contacts;
@@ -57,7 +58,7 @@ mod settings;
 mod store;
 mod sync;
 
-pub use account::{RecoveryPhrase, Registration};
+pub use account::{Recovery, RecoveryPhrase, Registration};
 pub use background::{EventId, Notice, Phone, Wakeup, background_sync};
 pub use calls::{Call, CallEvent};
 pub use client::{Client, Options, Progress};
@@ -71,6 +72,7 @@ pub use presence::{PresenceChange, PresenceWatch};
 pub use restante_engine::model::decode_text;
 pub use restante_engine::{
     account::Settings,
+    backup::BackupStatus,
     contacts::{ContactInfo, ContactLink, LinkOptions},
     devices::DeviceInfo,
     error::{Error, ErrorCode, ErrorKind, Result},

@@ -34,7 +34,9 @@ impl Client {
             }
             return Err(error);
         }
-        core.flush(&[]).await.map(|()| after)
+        // Lockdown deletes the backup.
+        let required = (after.lockdown && !before.lockdown).then_some(Job::SaveBackup);
+        core.flush(required.as_slice()).await.map(|()| after)
     }
 
     /// The read-receipt policy, or why its file cannot be read.

@@ -36,7 +36,7 @@ pub(crate) enum Drained {
 
 impl Client {
     /// Takes in waiting mail, renews what is due, and sends what the outbox holds, files apart.
-    /// It does not wait for another relay that is down, or for upkeep that fails.
+    /// On a device that has just been linked or recovered, it also brings the history. It does not wait for another relay that is down, or for upkeep that fails.
     ///
     /// After an error nothing is lost, and the next call carries on.
     pub async fn sync(&self) -> Result<()> {
@@ -57,6 +57,10 @@ impl Client {
                     && !job.is_remote(&self.0.home.domain) =>
             {
                 Role::Needed
+            }
+            Role::Skipped if matches!(job, Job::FetchHistory(_)) => {
+                let may_stall = failing.contains(job) || job.is_remote(&self.0.home.domain);
+                if may_stall { Role::Side } else { Role::Needed }
             }
             role => role,
         };

@@ -65,7 +65,7 @@ impl<'a> RawGroup<'a> {
             ConversationUri { authority: info.domain, id: conversation_id(&actor(creator), nonce) };
         admit(stack, creator, &uri).await;
 
-        let policy = Policy { profile, content_types: Vec::new() };
+        let policy = Policy { profile, ..Policy::default() };
         let change = Change::Create { nonce, policy, authority_key: info.keys[0] };
         let proposal = Ledger::new(uri.clone()).propose(
             &Seats::new(),

@@ -40,6 +40,10 @@ CREATE INDEX changes_revision ON changes (revision);
 DROP INDEX messages_revision;
 ALTER TABLE messages DROP COLUMN revision;
 
+-- The segment of the backup that holds each message, or 0 for one that waits to be saved.
+CREATE TABLE backup (message INTEGER PRIMARY KEY, segment INTEGER NOT NULL);
+CREATE INDEX backup_segment ON backup (segment);
+
 -- Values that did not open, kept for a while in case they can be saved.
 CREATE TABLE damaged (
     source TEXT NOT NULL,

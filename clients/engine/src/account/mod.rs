@@ -170,24 +170,23 @@ const WELCOME_ARCHIVE_KEYS: usize = 100;
 
 impl Keyring {
     pub(crate) fn identity_key(&self) -> Result<SigningKey> {
-        let message =
-            "only the account's first device can do this; if that one is lost, recover the account";
-        Ok(self
-            .identity_seed
-            .as_ref()
-            .ok_or_else(|| Error::refused(ErrorCode::NotFirstDevice, message))?
-            .signing_key())
+        Ok(self.identity_seed.as_ref().ok_or_else(not_first)?.signing_key())
     }
 
     pub(crate) fn mailbox_seed_of(&self, generation: u32, device: DeviceId) -> Result<MailboxSeed> {
         Ok(self.generations.get(&generation).ok_or(cbor::Malformed)?.mailbox_seed(device))
     }
 
+    /// Forgets what only the first device of `generation` may know.
+    pub(crate) fn step_down(&mut self, generation: u32) {
+        self.generations.remove(&generation);
+        self.identity_seed = None;
+    }
+
     /// Leaves out what would let a linked device link others, or read archives made after it is revoked.
     pub(crate) fn for_linked(mut self, generation: u32, device: DeviceId) -> Result<Self> {
         self.mailbox_seed = self.mailbox_seed_of(generation, device)?;
-        self.generations.remove(&generation);
-        self.identity_seed = None;
+        self.step_down(generation);
         self.archive_keys.drain(..self.archive_keys.len().saturating_sub(WELCOME_ARCHIVE_KEYS));
         Ok(self)
     }
@@ -240,10 +239,17 @@ pub fn load_keyring(tx: &Tx<'_>) -> Result<Keyring> {
     tx.get("")?.ok_or_else(not_approved)
 }
 
-pub fn first_device_keyring(tx: &Tx<'_>) -> Result<Keyring> {
+/// A device that has promoted another still has it, until that one says that it has.
+pub(crate) fn first_device_keyring(tx: &Tx<'_>) -> Result<Keyring> {
     let keyring = load_keyring(tx)?;
     keyring.identity_key()?;
     Ok(keyring)
+}
+
+pub(crate) fn not_first() -> Error {
+    let message =
+        "only the account's first device can do this; if that one is lost, recover the account";
+    Error::refused(ErrorCode::NotFirstDevice, message)
 }
 
 pub fn not_approved() -> Error {

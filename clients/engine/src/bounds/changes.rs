@@ -26,7 +26,7 @@ fn a_relay_can_ask_for_no_generation_past_ten_thousand() {
         let generation = Fixture::new("alice").with(|tx| {
             let Me { address, relay, .. } = load_me(tx)?;
             tx.delete::<Me>("")?;
-            let home = NewHome { address, relay, has_login: false };
+            let home = NewHome { address, relay, has_login: false, label: String::new() };
             let begun = begin_registration(tx, &home, false, None, Some(last));
             Ok(begun.ok().map(|(call, _)| call.identity.list.generation))
         });

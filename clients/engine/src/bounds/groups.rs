@@ -139,8 +139,14 @@ fn a_quiet_group_is_checked_once_a_day() {
     let (alice, uri) = member_of(2);
     let plan = || alice.with(|tx| plan_backlog(tx, &uri));
     let first = plan().unwrap();
-    let page =
-        Backlog { messages: Vec::new(), expired: Vec::new(), through: 0, last: 0, revision: 1 };
+    let page = Backlog {
+        joined_after: 0,
+        messages: Vec::new(),
+        expired: Vec::new(),
+        through: 0,
+        last: 0,
+        revision: 1,
+    };
     alice.with(|tx| settle_page(tx, &uri, &first, Some(page)));
     for (pause, is_due) in [(limits::DAY - INSTANT, false), (INSTANT, true)] {
         alice.advance(pause);

@@ -11,7 +11,7 @@ use super::{
     trust::{adopt_new_keys, record_trust, replace_identity},
 };
 use crate::{
-    account::{Keyring, load_me},
+    account::load_me,
     catch_up::send_unconfirmed,
     error::Result,
     groups::reshare_sender_keys,
@@ -83,11 +83,8 @@ pub(crate) fn adopt_identity(
         }
     }
     if is_own {
-        if !removed.is_empty() {
-            tx.amend("", |keyring: &mut Keyring| keyring.exposed = Some(old.list))?;
-        }
         tx.put(&*contact)?;
-        own_list_changed(tx, &identity, &added, &removed)?;
+        own_list_changed(tx, (&old, &identity), &added, &removed)?;
     }
     Ok(())
 }

@@ -10,17 +10,18 @@ use restante_protocol::{
 use super::{keys::adopt_identity, mailboxes::DeadSeed};
 use crate::{
     account::{
-        OwnTokens, RecordState, Rotation, first_device_keyring, load_me, note_prekeys_published,
-        rotate_tokens,
+        Keyring, OwnTokens, RecordState, Rotation, first_device_keyring, load_keyring, load_me,
+        note_prekeys_published, rotate_tokens,
     },
+    backup::begin_handover,
     error::Result,
     groups::own_keys_changed,
-    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer},
+    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer, own_identity},
     jobs::Job,
     link::{enqueue_for, tell_own_devices},
-    replica::send_replica,
+    replica::{seed_generation, send_replica},
     tx::Tx,
-    wire::{ArchiveKey, OwnNote, Payload, Tokens},
+    wire::{ArchiveKey, DeviceEntry, OwnNote, Payload, Tokens},
 };
 
 /// Takes a newer list of the account's own devices, if it is one.
@@ -34,21 +35,53 @@ pub fn adopt_own_identity(tx: &Tx<'_>, identity: Identity) -> Result<()> {
     Ok(())
 }
 
-/// What the first device owes everyone once its list has changed.
 pub(crate) fn own_list_changed(
     tx: &Tx<'_>,
-    identity: &Identity,
+    (old, identity): (&Identity, &Identity),
     added: &[DeviceId],
     removed: &[DeviceId],
 ) -> Result<()> {
+    let (me, is_recovery) = (load_me(tx)?.device, old.list.generation < identity.list.generation);
+    tx.amend("", |keyring: &mut Keyring| {
+        if is_recovery || !removed.is_empty() {
+            keyring.exposed = Some(old.list);
+        }
+        keyring.identity_seed.take_if(|_| is_recovery);
+    })?;
     tx.touch(Job::ReadRecoveryRecord);
-    let Ok(mut keyring) = first_device_keyring(tx) else { return Ok(()) };
-    own_keys_changed(tx, !removed.is_empty())?;
-    for device in added {
+    let was_first = [old, identity].iter().any(|list| list.first_device() == Some(me));
+    let keyring = first_device_keyring(tx).ok().filter(|_| was_first);
+    // Whichever devices a recovery has kept may be the only ones with the history.
+    for device in added.iter().filter(|_| keyring.is_some() || is_recovery) {
         let mut peer = load_peer(tx, &identity.address, *device)?;
         send_replica(tx, &mut peer)?;
         tx.put(&peer)?;
+        begin_handover(tx, *device)?;
     }
+    if let Some(keyring) = keyring {
+        announce_list(tx, keyring, identity, removed)?;
+        send_promotion(tx)?;
+    }
+    removed.iter().try_for_each(|device| tx.delete::<DeviceEntry>(device))
+}
+
+/// Gives the first device its secrets, if this one still has them.
+pub(crate) fn send_promotion(tx: &Tx<'_>) -> Result<()> {
+    let (Keyring { identity_seed, generations, .. }, me) = (load_keyring(tx)?, load_me(tx)?);
+    let first = own_identity(tx)?.first_device().filter(|first| *first != me.device);
+    let Some((first, identity_seed)) = first.zip(identity_seed) else { return Ok(()) };
+    let note = OwnNote::Promotion { identity_seed, generations };
+    enqueue_for(tx, &me.address, first, Payload::Own(note))
+}
+
+/// What the first device owes everyone once its list has changed.
+fn announce_list(
+    tx: &Tx<'_>,
+    mut keyring: Keyring,
+    identity: &Identity,
+    removed: &[DeviceId],
+) -> Result<()> {
+    own_keys_changed(tx, !removed.is_empty())?;
     for contact in tx.all::<Contact>()?.iter().filter(|contact| contact.is_trusted_with_routes()) {
         for device in
             contact.other_devices(tx)?.into_iter().filter(|device| !removed.contains(device))
@@ -66,10 +99,8 @@ pub(crate) fn own_list_changed(
     }
 
     for device in removed {
-        tx.put(&DeadSeed {
-            device: *device,
-            seed: keyring.mailbox_seed_of(identity.list.generation, *device)?,
-        })?;
+        let joined = seed_generation(tx, *device, identity.list.generation)?;
+        tx.put(&DeadSeed { device: *device, seed: keyring.mailbox_seed_of(joined, *device)? })?;
     }
     rotate_tokens(tx, false)?;
     amend_contacts(tx, Contact::register_link_again)?;

@@ -1,8 +1,8 @@
 //! Linking and revoking devices. Only the first device holds the key that signs the list.
 
-use restante_crypto::{CryptoError, device_code::DeviceCode, envelope};
+use restante_crypto::{CryptoError, aead, device_code::DeviceCode, envelope};
 use restante_protocol::{
-    Blob, DeviceId, Problem, Secret, Transcript,
+    Blob, Bytes, DeviceId, Problem, Secret, Transcript,
     api::account::{AddedDevice, RequestDevice, SetDevices},
     cbor,
     identity::{Device, Identity},
@@ -10,14 +10,17 @@ use restante_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{NewDevice, NewHome, new_device};
+use super::{NewDevice, NewHome, first_device, new_device, not_listed};
 use crate::{
-    account::{Envelopes, InboxState, Keyring, OwnTokens, Setup, first_device_keyring, load_me},
+    account::{Envelopes, InboxState, Keyring, OwnTokens, Setup, load_me},
     error::{Error, ErrorCode, Result},
-    identity::{Contact, VerifiedIdentity, own_identity},
+    identity::{Contact, VerifiedIdentity},
+    replica::{clean_label, device_entry},
     tx::Tx,
-    wire::Tokens,
+    wire::{DeviceEntry, Stamp, Tokens},
 };
+
+const LABEL: &[u8] = b"device-label";
 
 /// What the first device leaves on the relay for one that it links.
 #[derive(Serialize, Deserialize)]
@@ -34,8 +37,20 @@ pub fn begin_linking(tx: &Tx<'_>, home: &NewHome) -> Result<(DeviceCode, Request
     let code = DeviceCode::random(&mut tx.rng());
     tx.put(&Setup::Linking { code: code.clone() })?;
     let binding = code.binding(&home.address, &signing_key, &olm_key);
-    let request = RequestDevice { id: code.id(), signing_key, olm_key, prekeys, binding };
+    let mut padded = clean_label(&home.label)?.unwrap_or_default().into_bytes();
+    padded.resize(limits::DEVICE_LABEL_BYTES, b' ');
+    let label = Bytes::from_slice(&aead::seal(&code.label_key(), LABEL, &padded, &mut tx.rng()));
+    let request = RequestDevice { id: code.id(), signing_key, olm_key, prekeys, binding, label };
     Ok((code, request))
+}
+
+/// Gives a device that is about to be listed the label that it has asked for, below any that it gives itself.
+fn note_label(tx: &Tx<'_>, code: &DeviceCode, request: &RequestDevice) -> Result<()> {
+    let padded =
+        request.label.and_then(|sealed| aead::open(&code.label_key(), LABEL, &sealed).ok());
+    let label = clean_label(&String::from_utf8_lossy(&padded.unwrap_or_default()))?;
+    let entry = device_entry(tx, DeviceId::of(&request.signing_key))?;
+    tx.put(&DeviceEntry { label: (Stamp::default(), label), seen: Some(tx.now), ..entry })
 }
 
 pub fn awaits_approval(tx: &Tx<'_>) -> Result<bool> {
@@ -48,7 +63,7 @@ pub fn list_with_device(
     code: &DeviceCode,
     request: RequestDevice,
 ) -> Result<Option<SetDevices>> {
-    let (keyring, old) = (first_device_keyring(tx)?, own_identity(tx)?);
+    let (keyring, old) = first_device(tx)?;
     if request.binding != code.binding(&old.address, &request.signing_key, &request.olm_key) {
         let message = "the code is for another account, or the relay changed the device's keys";
         return Err(Error::refused(ErrorCode::InvalidCode, message));
@@ -59,6 +74,7 @@ pub fn list_with_device(
         return Ok(None);
     }
     Problem::at_most("devices", old.devices.len() + 1, limits::DEVICES)?;
+    note_label(tx, code, &request)?;
     let identity_key = keyring.identity_key()?;
     let device = Device::certify(&old.address, &identity_key, request.signing_key, request.olm_key);
     let identity = old.clone().with_devices(&identity_key, [old.devices, vec![device]].concat());
@@ -76,15 +92,12 @@ pub fn list_with_device(
 }
 
 pub fn list_without_device(tx: &Tx<'_>, device: DeviceId) -> Result<SetDevices> {
-    let (keyring, old) = (first_device_keyring(tx)?, own_identity(tx)?);
+    let (keyring, old) = first_device(tx)?;
     if device == load_me(tx)?.device {
-        let message = "the first device cannot revoke itself; recover the account on another";
+        let message = "the first device cannot revoke itself; log it out, or promote another";
         return Err(Error::refused(ErrorCode::FirstDevice, message));
     }
-    if old.device(device).is_none() {
-        let message = format!("{device} is not a device of this account");
-        return Err(Error::invalid(ErrorCode::UnknownDevice, message));
-    }
+    old.device(device).ok_or_else(|| not_listed(device))?;
     let kept = old.devices.iter().filter(|listed| listed.id() != device).cloned().collect();
     Ok(SetDevices { identity: old.with_devices(&keyring.identity_key()?, kept), added: None })
 }

@@ -7,7 +7,7 @@ use crate::{
     groups::merge_group,
     history::adopt_timer,
     policy::adopt_policy,
-    replica::{merge_cleared, merge_deletion, merge_setting},
+    replica::{merge_cleared, merge_deletion, merge_device, merge_setting},
     tx::Tx,
     wire::OwnNote,
 };
@@ -27,7 +27,11 @@ pub(crate) fn merge_entry(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
         OwnNote::Setting(setting) => merge_setting(tx, &setting),
         OwnNote::Deleted(deletion) => merge_deletion(tx, &deletion),
         OwnNote::Cleared(cleared) => merge_cleared(tx, &cleared),
+        OwnNote::Device(entry) => merge_device(tx, entry),
         OwnNote::Sent { .. }
+        | OwnNote::History(_)
+        | OwnNote::Promotion { .. }
+        | OwnNote::Promoted
         | OwnNote::Read { .. }
         | OwnNote::Compare(_)
         | OwnNote::Unread { .. }

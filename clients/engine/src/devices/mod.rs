@@ -2,8 +2,10 @@
 
 mod incarnation;
 mod linking;
+mod logout;
 mod merge;
 mod old_copy;
+mod promotion;
 mod record;
 mod recovery;
 mod register;
@@ -11,7 +13,7 @@ mod relinking;
 
 use restante_crypto::recovery::RecoverySecret;
 use restante_protocol::{
-    Address, DeviceId, PublicKey, Secret,
+    Address, DeviceId, PublicKey, Secret, Time,
     identity::{Device, Identity},
     prekey::SignedPrekeys,
     public_key,
@@ -20,23 +22,29 @@ use serde::Serialize;
 
 use crate::{
     account::{
-        Endpoints, Joined, Keyring, Me, RecordState, Setup, create_prekeys, load_me,
-        set_relay_has_login,
+        Endpoints, Joined, Keyring, Me, RecordState, Setup, create_prekeys, first_device_keyring,
+        load_me, not_first, set_relay_has_login,
     },
+    backup::BackupState,
     error::{Error, ErrorCode, Result},
     groups::{LISTING_PAUSE, list_groups_at},
     identity::{Contact, own_identity},
+    replica::{clean_label, device_entry},
     tx::Tx,
-    wire::ArchiveKey,
+    wire::{ArchiveKey, DeviceEntry, Stamp},
 };
 
 pub use incarnation::{adopt_incarnation, is_new_incarnation, known_devices};
 pub use linking::{
     accept_welcome, awaits_approval, begin_linking, list_with_device, list_without_device,
 };
+pub(crate) use logout::{LoggedOut, devices_to_revoke};
+pub use logout::{begin_logout, list_without_logged_out};
 pub(crate) use merge::merge_entry;
 pub(crate) use old_copy::{OldCopy, is_old_copy};
 pub use old_copy::{note_old_copy, renew_old_copy};
+pub use promotion::list_with_first;
+pub(crate) use promotion::{note_promoted, take_promotion};
 pub use record::{merge_recovery_record, note_record_saved, seal_recovery_record};
 pub(crate) use record::{reading_due, record_due};
 pub use recovery::begin_recovery;
@@ -53,6 +61,11 @@ pub struct DeviceInfo {
     pub first: bool,
     /// Whether it is the one asking.
     pub current: bool,
+    /// What its user calls it.
+    pub label: Option<String>,
+    /// When it was last in use, to within a day. Absent until it has said so.
+    #[serde(serialize_with = "crate::model::times::optional")]
+    pub last_seen: Option<Time>,
 }
 
 /// A new device's public keys.
@@ -65,9 +78,14 @@ pub(crate) struct NewDevice {
 
 pub fn list_devices(tx: &Tx<'_>) -> Result<Vec<DeviceInfo>> {
     let (identity, me) = (own_identity(tx)?, load_me(tx)?.device);
-    let first = identity.first_device();
-    let info = |device| DeviceInfo { device, first: first == Some(device), current: device == me };
-    Ok(identity.device_ids().map(info).collect())
+    let (first, LoggedOut(logged_out)) = (identity.first_device(), tx.single()?);
+    let info = |device| {
+        let (DeviceEntry { label: (_, label), seen, .. }, current) =
+            (device_entry(tx, device)?, device == me);
+        let last_seen = if current { Some(tx.now) } else { seen };
+        Ok(DeviceInfo { device, first: first == Some(device), current, label, last_seen })
+    };
+    identity.device_ids().filter(|device| !logged_out.contains(device)).map(info).collect()
 }
 
 /// The address and the relay that a home is being set up for.
@@ -75,22 +93,26 @@ pub struct NewHome {
     pub address: Address,
     pub relay: Endpoints,
     pub has_login: bool,
+    pub label: String,
 }
 
 /// Makes this device's keys, in place of whatever an unfinished set-up or a revoked device left.
 pub(crate) fn new_device(tx: &Tx<'_>, home: &NewHome) -> Result<NewDevice> {
     check_vacant(tx)?;
+    let label = (tx.stamp(Stamp::default()), clean_label(&home.label)?);
     relinking::clear_home(tx, &home.address)?;
     let signing_seed = Secret::random(&mut tx.rng());
     let signing_key = public_key(&signing_seed.signing_key());
     let (address, relay) = (home.address.clone(), home.relay.clone());
     let me = Me { address, device: DeviceId::of(&signing_key), signing_seed, relay };
     tx.put(&me)?;
+    tx.put(&DeviceEntry { device: me.device, label, seen: Some(tx.now), generation: None })?;
     set_relay_has_login(tx, home.has_login)?;
     if tx.get::<Joined>("")?.is_none() {
         tx.put(&Joined(tx.now))?;
     }
     tx.put(&RecordState { merged: tx.now, ..RecordState::default() })?;
+    tx.put(&BackupState::starting(tx.now))?;
     list_groups_at(tx, tx.now + LISTING_PAUSE)?;
     let (olm_key, prekeys) = create_prekeys(tx, &me.signing_seed.signing_key())?;
     Ok(NewDevice { me, signing_key, olm_key, prekeys })
@@ -106,25 +128,50 @@ pub fn check_vacant(tx: &Tx<'_>) -> Result<()> {
     }
 }
 
-/// Makes `device` the first and only one of a generation.
+/// The keyring and the list, for the device that may change the list.
+fn first_device(tx: &Tx<'_>) -> Result<(Keyring, Identity)> {
+    let (keyring, identity) = (first_device_keyring(tx)?, own_identity(tx)?);
+    if identity.first_device() == Some(load_me(tx)?.device) {
+        Ok((keyring, identity))
+    } else {
+        Err(not_first())
+    }
+}
+
+pub fn check_first_device(tx: &Tx<'_>) -> Result<()> {
+    first_device(tx).map(drop)
+}
+
+fn not_listed(device: DeviceId) -> Error {
+    Error::invalid(ErrorCode::UnknownDevice, format!("{device} is not a device of this account"))
+}
+
+/// Makes `device` the first of a generation, ahead of those that are `kept` from the last.
 pub(crate) fn begin_generation(
     tx: &Tx<'_>,
     device: &NewDevice,
     recovery: &RecoverySecret,
     generation: u32,
     invite_only: bool,
+    kept: &[Device],
 ) -> Result<Identity> {
     let address = &device.me.address;
     let identity_seed = Secret::random(&mut tx.rng());
     let identity_key = identity_seed.signing_key();
     let certificate = Device::certify(address, &identity_key, device.signing_key, device.olm_key);
-    let identity = Identity::found(
+    let mut identity = Identity::found(
         address.clone(),
         &recovery.signing_key(),
         &identity_key,
         generation,
         certificate,
     );
+    if !kept.is_empty() {
+        let certify =
+            |it: &Device| Device::certify(address, &identity_key, it.signing_key, it.olm_key);
+        let devices = identity.devices.iter().cloned().chain(kept.iter().map(certify)).collect();
+        identity = identity.with_devices(&identity_key, devices);
+    }
 
     let secret = recovery.generation(generation);
     tx.put(&Keyring {

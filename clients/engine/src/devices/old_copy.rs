@@ -26,7 +26,7 @@ impl Record for OldCopy {
     const KIND: &'static str = "old-copy";
 
     fn jobs(&self) -> Vec<Job> {
-        vec![Job::RenewOldCopy, Job::SaveRecoveryRecord]
+        vec![Job::RenewOldCopy, Job::SaveRecoveryRecord, Job::SaveBackup, Job::SaveFiles]
     }
 }
 

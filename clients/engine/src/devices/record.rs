@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{merge::merge_entry, old_copy::is_old_copy};
 use crate::{
     account::{Keyring, RecordState, load_keyring, load_me},
+    backup::BackupState,
     contacts::{is_later_decision, merge_contact},
     error::{Error, ErrorCode, Result},
     groups::shared_groups,
@@ -47,6 +48,9 @@ pub(crate) struct RecoveryRecord {
     pub(crate) mailboxes: Vec<Vec<(DeviceId, SendAddress)>>,
     #[serde(default)]
     pub(crate) choices: Vec<OwnNote>,
+    /// A version that the backup has reached.
+    #[serde(default)]
+    pub(crate) backup: u64,
 }
 
 /// The fields that a record of any format has.
@@ -127,6 +131,7 @@ pub fn seal_recovery_record(tx: &Tx<'_>) -> Result<(u64, SaveRecord)> {
         v: FORMAT,
         groups: shared_groups(tx, true)?,
         choices: choices(tx)?,
+        backup: tx.single::<BackupState>()?.version,
         ..RecoveryRecord::default()
     };
     for contact in all.into_iter().filter(|contact| contact.address != me) {

@@ -3,12 +3,12 @@
 use restante_crypto::recovery::{MailboxSeed, RecoverySecret};
 use restante_protocol::{Secret, api::account::Register};
 
-use super::{NewHome, begin_generation, new_device};
+use super::{NewHome, begin_generation, first_device, new_device};
 use crate::{
-    account::{Joined, Me, Setup, first_device_keyring, load_me},
+    account::{Joined, Me, Setup, load_me},
     error::{Error, ErrorCode, Result},
     groups::leave_every_group,
-    identity::own_identity,
+    replica::{seed_generation, set_backup},
     tx::Tx,
 };
 
@@ -49,7 +49,8 @@ pub fn begin_registration(
     // Nothing was written to the account before its first device.
     tx.delete::<Joined>("")?;
     let recovery = RecoverySecret::new(&entropy, &home.address);
-    let identity = begin_generation(tx, &device, &recovery, generation, invite_only)?;
+    let identity = begin_generation(tx, &device, &recovery, generation, invite_only, &[])?;
+    set_backup(tx, true)?;
     let prekeys = device.prekeys;
     let call = Box::new(Register {
         identity,
@@ -71,8 +72,10 @@ pub fn finish_registration(tx: &Tx<'_>) -> Result<()> {
 
 /// Leaves every group, and returns the seeds of all the devices' mailboxes. Only the first device may.
 pub fn begin_deletion(tx: &Tx<'_>) -> Result<Vec<MailboxSeed>> {
-    let (keyring, identity) = (first_device_keyring(tx)?, own_identity(tx)?);
+    let (keyring, identity) = first_device(tx)?;
     leave_every_group(tx)?;
-    let seed = |device| keyring.mailbox_seed_of(identity.list.generation, device);
+    let seed = |device| {
+        keyring.mailbox_seed_of(seed_generation(tx, device, identity.list.generation)?, device)
+    };
     identity.device_ids().map(seed).collect()
 }

@@ -6,7 +6,10 @@ use crate::{
     account::{Joined, Me, Settings, Setup},
     error::{Error, ErrorCode, Result},
     groups::{Position, inherit_positions},
-    history::{FileCopy, Gaps, MessageTrace, fail_message, incomplete_messages, queued_messages},
+    history::{
+        CachedFile, FileCopy, Gaps, MessageTrace, fail_message, incomplete_messages,
+        queued_messages,
+    },
     jobs::Job,
     policy::PolicyMirror,
     replica::keep_private_settings,
@@ -16,7 +19,8 @@ use crate::{
 
 /// What belongs to the history. The decisions go, since the device may have been in other hands,
 /// and the one that approves it has the account's.
-const KEPT: [&str; 7] = [
+const KEPT: [&str; 8] = [
+    CachedFile::KIND,
     ChatState::KIND,
     Gaps::KIND,
     MessageTrace::KIND,
@@ -43,7 +47,7 @@ pub(super) fn clear_home(tx: &Tx<'_>, address: &Address) -> Result<()> {
     }
     let settings: Settings = tx.single()?;
     tx.delete_all_but(if has_history { &KEPT } else { &[] })?;
-    for table in ["packets", "jobs", "deferred"] {
+    for table in ["packets", "jobs", "deferred", "backup"] {
         tx.execute(&format!("DELETE FROM {table}"), [])?;
     }
     for state in tx.all::<ChatState>()? {

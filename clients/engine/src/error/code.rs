@@ -93,6 +93,10 @@ error_codes! {
         OverBudget,
         /// The group has no room for another member.
         GroupFull,
+        /// The history does not fit the backup's quota, even without files.
+        BackupFull,
+        /// The user, Lockdown or the relay's operator has turned the backup off.
+        BackupOff,
         /// The relay needs a later release of the client.
         UpgradeRequired,
         /// Too many requests, for now.
@@ -113,7 +117,13 @@ error_codes! {
         AppSuspended = "app_suspended",
         /// Part of the archive is missing or changed.
         ArchiveDamaged = "archive_damaged",
-        /// A later release wrote the archive.
+        /// Part of the backup is missing or changed.
+        BackupDamaged = "backup_damaged",
+        /// The relay has an older backup than one that the account has written.
+        BackupRolledBack = "backup_rolled_back",
+        /// Messages wait in the outbox, and would be lost.
+        OutboxNotEmpty = "outbox_not_empty",
+        /// A later release wrote the archive, or the backup.
         ArchiveTooNew = "archive_too_new",
         /// Something other than the relay answered, such as a captive portal.
         BadAnswer = "bad_answer",
@@ -167,6 +177,8 @@ error_codes! {
         InvalidKey = "invalid_key",
         /// Not a contact link, or one that no longer works.
         InvalidLink = "invalid_link",
+        /// A device's label holds control characters.
+        InvalidLabel = "invalid_label",
         /// Not a place for an archive.
         InvalidLocation = "invalid_location",
         /// The passphrase cannot be used.

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Group, key_requests::first_without_key, listing::list_groups_at, receive::shown_author,
+    shared_history::want_history,
 };
 use crate::{
     account::RecordState,
@@ -247,13 +248,18 @@ pub(crate) fn settle_page(
     page: Option<Backlog>,
 ) -> Result<Vec<Delivered>> {
     let (mut position, FetchBacklog { after, before, .. }) = (load_position(tx, uri)?, &plan.call);
-    let Backlog { mut messages, expired, through, last, .. } = page.unwrap_or(Backlog {
-        messages: Vec::new(),
-        expired: Vec::new(),
-        through: 0,
-        last: 0,
-        revision: 0,
-    });
+    let Backlog { mut messages, expired, through, last, joined_after, .. } =
+        page.unwrap_or(Backlog {
+            messages: Vec::new(),
+            expired: Vec::new(),
+            through: 0,
+            last: 0,
+            revision: 0,
+            joined_after: 0,
+        });
+    if *after < joined_after {
+        want_history(tx, uri, joined_after)?;
+    }
     let is_finished = through >= last;
     if !is_finished && through <= *after {
         return Err(Error::bad_answer(

@@ -23,6 +23,7 @@ use crate::{
     events::emit,
     history::load_chat,
     identity::{note_old_seat, note_seated, own_identity},
+    jobs::Job,
     model::{Chat, Event, GroupStanding},
     tx::{Record, Tx},
 };
@@ -220,6 +221,9 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
         change_standing(tx, &mut group, standing)?;
     }
     tx.put(&group)?;
+    if group.ledger.policy.shared_history {
+        tx.touch(Job::RequestHistory(uri.clone()));
+    }
     track_unpinned(tx, &group)?;
     wake_group_mail(tx, uri)?;
     Ok(group)

@@ -21,7 +21,7 @@ use super::{
     backlog::settled_through,
     chain::load_chain,
     inbound_keys::{InboundKey, load_inbound_key},
-    keys::seated_pages,
+    keys::seated_prekeys,
     load_group,
     membership::own_credential,
     receive::Missing,
@@ -95,12 +95,10 @@ pub fn transfer_note(tx: &Tx<'_>, transfer: &KeyTransfer) -> Result<Option<PostN
     else {
         return Ok(None);
     };
-    let mut members = seated_pages(tx, &group, &chain)?.into_iter().flatten();
-    let prekeys = (members.find(|keys| keys.identity.address == *to))
-        .and_then(|keys| keys.prekeys.into_iter().find(|(listed, _)| *listed == device));
+    let prekeys = seated_prekeys(tx, &group, &chain, to, device)?;
     let reader = Reader { uri, address: to, device };
     let body = prekeys
-        .and_then(|(_, prekeys)| reader.seal(&prekeys, &cbor::encode(&parcel), &mut tx.rng()).ok());
+        .and_then(|prekeys| reader.seal(&prekeys, &cbor::encode(&parcel), &mut tx.rng()).ok());
     let note = body.map(|body| Note::Key { to: to.clone(), parcel: DeviceCopy { device, body } });
     Ok(note.map(|note| PostNote { conversation: uri.id, sequence: *sequence, note }))
 }

@@ -238,3 +238,16 @@ pub(crate) fn forget_pages(tx: &Tx<'_>, group: &Group) -> Result<()> {
 fn fingerprint(identity: Digest, prekeys: Option<&SignedPrekeys>) -> Digest {
     Transcript::new("announced").field(identity).field(cbor::encode(&prekeys)).digest()
 }
+
+/// Those of a listed device of someone whom the chain seats.
+pub(crate) fn seated_prekeys(
+    tx: &Tx<'_>,
+    group: &Group,
+    chain: &Chain,
+    member: &Address,
+    device: restante_protocol::DeviceId,
+) -> Result<Option<restante_protocol::prekey::SignedPrekeys>> {
+    let mut members = seated_pages(tx, group, chain)?.into_iter().flatten();
+    let devices = members.find(|keys| keys.identity.address == *member).map(|keys| keys.prekeys);
+    Ok(devices.into_iter().flatten().find(|(listed, _)| *listed == device).map(|(_, keys)| keys))
+}

@@ -33,6 +33,8 @@ pub struct GroupOptions {
     pub profile: Profile,
     /// The content types that members show. Empty allows any.
     pub content_types: Vec<String>,
+    /// Whether members give someone who joins the earlier messages. Every member can see this choice.
+    pub shared_history: bool,
     /// Creating again with the same key gives the same group.
     pub key: Option<String>,
 }
@@ -47,7 +49,8 @@ impl GroupOptions {
     pub fn policy(&self) -> Result<Policy> {
         Problem::at_most("bytes in a title", self.title.len(), limits::TITLE_BYTES)?;
         let content_types = media_types(&self.content_types)?;
-        let policy = Policy { profile: self.profile, content_types };
+        let policy =
+            Policy { profile: self.profile, content_types, shared_history: self.shared_history };
         Ok(policy.check().map(|()| policy)?)
     }
 }

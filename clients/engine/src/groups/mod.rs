@@ -15,6 +15,7 @@ mod membership;
 mod receipts;
 mod receive;
 mod send;
+mod shared_history;
 mod unpinned;
 mod upkeep;
 mod view;
@@ -77,6 +78,11 @@ pub(crate) use send::{
 pub use send::{
     NextPost, Posting, encrypt_draft, next_draft_row, next_post, note_post_refused, note_sequenced,
 };
+pub use shared_history::{
+    OwedHistory, SharedPart, apply_shared_part, history_requests, next_shared_part,
+    note_history_requested, note_part_shared, owed_histories, shared_part_note,
+};
+pub(crate) use shared_history::{WantedHistory, history_requests_due};
 pub(crate) use unpinned::{newly_pinned_groups, resume_pinned_groups};
 pub(crate) use upkeep::group_post_due;
 pub use upkeep::{finish_upkeep, note_admitted, note_rekeyed};

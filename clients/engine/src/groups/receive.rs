@@ -18,6 +18,7 @@ use super::{
     listing::list_groups_at,
     receipts::take_receipt,
     send::note_sequenced,
+    shared_history::{take_history_parcel, take_history_request},
     unpinned::awaits_pin,
 };
 use crate::{
@@ -103,6 +104,10 @@ pub(crate) fn take_news(
             take_key_request(tx, uri, sequences, from, *device)
         }
         News::Key { parcel } => take_parcel(tx, &mut group, parcel, None).map(|()| None),
+        News::HistoryRequest { from, device, through } => {
+            take_history_request(tx, &group, from, *device, *through).map(|()| None)
+        }
+        News::History { parcel } => take_history_parcel(tx, uri, parcel).map(|()| None),
         News::Invitation { .. } | News::Added { .. } | News::Changed => Ok(None),
     }
 }

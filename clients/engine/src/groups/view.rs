@@ -45,6 +45,8 @@ pub struct GroupInfo {
     pub roles: BTreeMap<Address, Rights>,
     /// What it takes to write.
     pub profile: Profile,
+    /// Whether someone who joins is given the earlier messages.
+    pub shared_history: bool,
     /// Whether an app's backend decides who is in it.
     pub managed: bool,
     /// This account's place in it.
@@ -98,6 +100,7 @@ fn describe_group(tx: &Tx<'_>, Group { shared, ledger, .. }: Group) -> Result<Gr
         members: chain.members().cloned().collect(),
         roles: special.map(|(address, seat)| (address.clone(), seat.rights)).collect(),
         profile: ledger.policy.profile,
+        shared_history: ledger.policy.shared_history,
         managed: ledger.manager.is_some(),
         standing: shared.standing,
         preferences: shared.preferences,

@@ -14,19 +14,14 @@ use serde::{
 };
 
 use super::{
-    chats::{observe_in_chat, reach_position},
-    deleted::is_deleted,
-    eras::{align_era, key_of_message},
-    gaps::fill_gap,
-    mark_read,
-    messages::{find_message, load_message, save_message, write_message},
-    query::row_for_restored,
-    stored::{StoredMessage, identity_of},
+    messages::load_message,
+    restore::{Restorer, for_export},
+    stored::StoredMessage,
 };
 use crate::{
     account::{Keyring, load_keyring, load_me},
     error::{Error, ErrorCode, Result},
-    model::{Chat, State},
+    model::State,
     tx::Tx,
 };
 
@@ -135,11 +130,13 @@ impl Segment {
 
     /// Returns how many of its messages were new here.
     pub fn restore(self, tx: &Tx<'_>) -> Result<u64> {
-        let restore = |member| match member {
-            Archived::Message(message) => restore_message(tx, *message).map(u64::from),
-            Archived::Unknown(IgnoredAny) => Ok(0),
-        };
-        self.0.into_iter().map(restore).sum()
+        let mut restorer = Restorer::silent(tx)?;
+        for member in self.0 {
+            if let Archived::Message(mut message) = member {
+                restorer.restore(&mut message)?;
+            }
+        }
+        restorer.finish()
     }
 }
 
@@ -152,7 +149,7 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
         }
         for (revision, row) in batch {
             mark.revision = revision;
-            let Some(mut message) = load_message(tx, row)? else { continue };
+            let Some(message) = load_message(tx, row)? else { continue };
             if message.missing.is_some() {
                 continue;
             }
@@ -161,9 +158,7 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
                 && !message.incomplete
                 && message.state() != Some(State::Queued)
             {
-                if let Chat::Direct(with) = &message.chat {
-                    message.key = key_of_message(tx, with, message.era, message.key)?;
-                }
+                let message = for_export(tx, message)?;
                 mark.row = mark.row.max(message.row);
                 bytes += cbor::encode(&message).len();
                 mark.passed.remove(&message.row);
@@ -176,37 +171,6 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
             }
         }
     }
-}
-
-/// Returns whether the message is new here. A known one only moves forward.
-fn restore_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<bool> {
-    let Some(mut known) = find_message(tx, &message.chat, &message.from, message.id)? else {
-        if is_deleted(tx, &message)? {
-            return Ok(false);
-        }
-        tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
-        if let (Chat::Direct(with), Some(_)) = (&message.chat, message.key) {
-            message.era = align_era(tx, with, message.era, message.key)?;
-            observe_in_chat(tx, &message.chat, Some(message.era), message.counter)?;
-        } else {
-            reach_position(tx, &message.chat, message.era, message.counter)?;
-        }
-        message.stored_at = message.stored_at.min(tx.now);
-        let row = row_for_restored(tx, message.stored_at)?;
-        write_message(tx, &mut message, Some(row))?;
-        return fill_gap(tx, &message).map(|()| true);
-    };
-    if message.state() > known.state()
-        && message.state() != Some(State::Failed)
-        && known.state() > Some(State::Queued)
-    {
-        known.ticks = message.ticks;
-        save_message(tx, &mut known)?;
-    }
-    if !message.unread {
-        mark_read(tx, &mut known)?;
-    }
-    Ok(false)
 }
 
 /// The magic, then format, generation and version as big-endian words, then the ciphertext.
@@ -282,8 +246,8 @@ mod tests {
     use crate::{
         fixture::{Fixture, address},
         history::ticks::{cancel_message, sent_message},
-        history::{begin_era, list_messages},
-        model::Query,
+        history::{begin_era, list_messages, reach_position, save_message},
+        model::{Chat, Query},
     };
 
     /// Cancelled, since a queued message is not saved.
@@ -307,9 +271,7 @@ mod tests {
         found.meet(&bob);
         found.with(|tx| reach_position(tx, &chat, 0, 100));
         let third = add_message(&found);
-        for message in archived {
-            found.with(|tx| restore_message(tx, cbor::decode(&cbor::encode(&message))?));
-        }
+        found.with(|tx| Segment(cbor::decode(&cbor::encode(&archived))?).restore(tx));
         let history = found.with(|tx| list_messages(tx, &Query::chat(chat.clone())));
         assert_eq!(Vec::from_iter(history.iter().map(|it| it.id)), [first, second, third]);
     }

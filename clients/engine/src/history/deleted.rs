@@ -2,8 +2,7 @@
 
 use super::stored::{StoredMessage, identity_of};
 use crate::{
-    error::Result,
-    tx::{Record, Tx},
+    tx::Record,
     wire::{Cleared, Deletion},
 };
 
@@ -23,8 +22,9 @@ impl Record for Cleared {
     }
 }
 
-pub(super) fn is_deleted(tx: &Tx<'_>, message: &StoredMessage) -> Result<bool> {
-    let cleared = tx.get::<Cleared>(message.chat.to_string())?;
-    Ok(cleared.is_some_and(|cleared| message.stored_at < cleared.before)
-        || tx.get::<Deletion>(identity_of(&message.chat, &message.from, message.id))?.is_some())
+impl Deletion {
+    pub(crate) fn of(message: &StoredMessage) -> Self {
+        let StoredMessage { chat, from, id, .. } = message;
+        Self { chat: chat.clone(), from: from.clone(), id: *id, sequence: message.sequence() }
+    }
 }

@@ -10,6 +10,7 @@ use restante_db::{
 use restante_protocol::{Address, ConversationUri, MessageId, Time};
 
 use super::{
+    cache::uncache_file,
     search::{index_message, unindex_message},
     stored::{StoredMessage, identity_of},
     tombstones::add_tombstone,
@@ -24,18 +25,19 @@ use crate::{
 
 /// Adds a message, or saves the changes to one. Its text must not change once it is complete.
 pub(crate) fn save_message(tx: &Tx<'_>, message: &mut StoredMessage) -> Result<()> {
-    write_message(tx, message, None)
+    let indexed = message.row != 0
+        && tx.number("SELECT NOT incomplete FROM messages WHERE row = ?", [message.row])? == 1;
+    write_message(tx, message, None)?;
+    if indexed || message.incomplete { Ok(()) } else { index_message(tx, message) }
 }
 
-/// As [`save_message`]. A new one gets `new_row`, if that is given.
+/// As [`save_message`], but the caller sees to the search index. A new one gets `new_row`, if that is given.
 pub(super) fn write_message(
     tx: &Tx<'_>,
     message: &mut StoredMessage,
     new_row: Option<Row>,
 ) -> Result<()> {
     let key = tx.tag("message", identity_of(&message.chat, &message.from, message.id));
-    let indexed = message.row != 0
-        && tx.number("SELECT NOT incomplete FROM messages WHERE row = ?", [message.row])? == 1;
     let changing = rusqlite::params![
         message.content.content_type.as_ref().map(|name| tx.tag("type", name)),
         message.position(),
@@ -68,8 +70,7 @@ pub(super) fn write_message(
             tx.execute(whole, changing)?;
         }
     }
-    tx.log_change(message.row)?;
-    if indexed || message.incomplete { Ok(()) } else { index_message(tx, message) }
+    Ok(tx.log_change(message.row)?)
 }
 
 /// Deletes a message with its index entries and its copies in the outbox.
@@ -79,6 +80,7 @@ pub(crate) fn delete_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()>
     tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
     unindex_message(tx, message)?;
     withdraw_packets(tx, message.row)?;
+    uncache_file(tx, message.row)?;
     tx.log_change(message.row)?;
     tx.execute("DELETE FROM messages WHERE row = ?", [message.row]).map(drop)
 }
@@ -179,7 +181,6 @@ pub(crate) fn sequenced_within(
     uri: &ConversationUri,
     sequences: Range<u64>,
 ) -> Result<Vec<StoredMessage>> {
-    let position = |sequence: u64| [&0_u32.to_be_bytes()[..], &sequence.to_be_bytes()].concat();
     let values =
         (chat_tag(tx, &uri.clone().into()), position(sequences.start), position(sequences.end));
     let found = select_messages(
@@ -188,6 +189,22 @@ pub(crate) fn sequenced_within(
         values,
     )?;
     Ok(found.into_iter().filter(|message| message.sequence().is_some()).collect())
+}
+
+/// The last `limit` rows of a group before sequence `end`, newest first.
+pub(crate) fn sequenced_before(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    end: u64,
+    limit: usize,
+) -> Result<Vec<StoredMessage>> {
+    let clause = "WHERE chat = ? AND position < ? ORDER BY position DESC LIMIT ?";
+    select_messages(tx, clause, (chat_tag(tx, &uri.clone().into()), position(end), limit))
+}
+
+/// Where a group's messages with this sequence begin.
+fn position(sequence: u64) -> Vec<u8> {
+    [&0_u32.to_be_bytes()[..], &sequence.to_be_bytes()].concat()
 }
 
 pub(super) fn messages_of_chat(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<StoredMessage>> {
@@ -202,6 +219,14 @@ pub(crate) fn message_before(
 ) -> Result<Option<StoredMessage>> {
     let clause = "WHERE chat = ? AND position < ? ORDER BY position DESC LIMIT 1";
     Ok(select_messages(tx, clause, (chat_tag(tx, chat), position))?.pop())
+}
+
+pub(crate) fn newest_of_chat(tx: &Tx<'_>, chat: &Chat, limit: usize) -> Result<Vec<StoredMessage>> {
+    select_messages(
+        tx,
+        "WHERE chat = ? ORDER BY position DESC LIMIT ?",
+        (chat_tag(tx, chat), limit),
+    )
 }
 
 /// The rows of one chat's queued messages, oldest first.

@@ -1,6 +1,7 @@
 //! What has been said: storing, showing, searching and forgetting it.
 
 mod archive;
+mod cache;
 mod chats;
 mod deleted;
 mod eras;
@@ -10,7 +11,9 @@ mod gaps;
 mod messages;
 mod query;
 mod receipts;
+mod restore;
 mod search;
+mod segments;
 mod stored;
 mod ticks;
 mod tombstones;
@@ -31,11 +34,13 @@ use crate::{
     link::{compare_with_own_devices, tell_own_devices},
     model::{Chat, FileInfo, Message, MessageRef, Query, ReadReceiptPolicy, Route, State},
     tx::Tx,
-    wire::{Body, Content, IDS_PER_RECEIPT, Letter, MediaRef, OwnNote},
+    wire::{Body, Content, IDS_PER_RECEIPT, Letter, OwnNote},
 };
 
 pub use archive::{ArchiveSave, MANIFEST, Manifest, OBJECT_BYTES, Segment, segment_name};
 pub(crate) use archive::{key_of_object, open_object, seal_object};
+pub(crate) use cache::{CachedFile, cache_copy};
+pub use cache::{FileSource, cached_copy, file_of, open_cached_file};
 pub use chats::{ChatSummary, timer_of};
 pub(crate) use chats::{
     adopt_timer, has_chat, load_chat, merge_chat, next_in_chat, observe_in_chat, reach_position,
@@ -46,14 +51,16 @@ pub(crate) use erased::{MessageTrace, erased_in};
 pub(crate) use gaps::{GapPlace, Gaps, add_gap, add_gap_for, missing_in, rule_out};
 pub(crate) use messages::{
     all_unread, awaiting_ticks, delete_message, expired_messages, find_message, has_queued,
-    incomplete_messages, load_message, messages_to_redate, messages_with_id, picked_message,
-    queued_count, queued_messages, queued_rows, rows_stored_before, save_message, sequenced_within,
-    tags_since,
+    incomplete_messages, load_message, messages_to_redate, messages_with_id, newest_of_chat,
+    picked_message, queued_count, queued_messages, queued_rows, rows_stored_before, save_message,
+    sequenced_before, sequenced_within, tags_since,
 };
 pub(crate) use query::query_messages;
 pub use receipts::{OwedReceipt, settle_receipts};
 pub(crate) use receipts::{owe_receipt, owes_receipts, receipts_owed};
+pub(crate) use restore::{Restored, Restorer, for_export};
 pub(crate) use search::index_message;
+pub(crate) use segments::{SegmentWriter, read_segment};
 pub(crate) use stored::{InGroup, NOBODY, StoredMessage, Ticks, identity_of};
 pub(crate) use ticks::{
     abandon_outbox, advance_ticks, attest, confirm_stored, fail_message, note_arrived, note_route,
@@ -103,16 +110,6 @@ pub fn abuse_report(tx: &Tx<'_>, picked: &MessageRef, reason: &str) -> Result<Re
     Ok(ReportAbuse { author: from, text, reason: reason.to_owned() })
 }
 
-/// A message's file, and who sent it.
-pub fn attachment_of(tx: &Tx<'_>, picked: &MessageRef) -> Result<(Address, MediaRef)> {
-    let id = picked.id;
-    let message = picked_message(tx, picked)?.ok_or_else(|| {
-        Error::invalid(ErrorCode::UnknownMessage, format!("there is no message {id}"))
-    })?;
-    let no_file = || Error::invalid(ErrorCode::NoFile, format!("message {id} has no file"));
-    Ok((message.from, message.content.file.ok_or_else(no_file)?.media))
-}
-
 pub(crate) fn show_message(tx: &Tx<'_>, message: StoredMessage) -> Result<Message> {
     let request = match &message.chat {
         Chat::Direct(address) => message.ticks.is_none() && is_request(tx, address)?,
@@ -135,6 +132,7 @@ pub(crate) fn show_message(tx: &Tx<'_>, message: StoredMessage) -> Result<Messag
         state,
         request,
         unverified,
+        passed_on: message.passed_on,
         unread,
         missing,
     })
@@ -247,6 +245,7 @@ impl StoredMessage {
             }),
             unread: !own,
             unverified: false,
+            passed_on: false,
             lifetime: letter.lifetime,
             expires: None,
             timer_uptime: None,

@@ -4,12 +4,15 @@
 //! written without spaces match anywhere, through single characters and pairs. Each emoji is a
 //! word of its own. A change to these rules needs a migration that builds the index again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use icu_properties::props::{
     BinaryProperty, Emoji, EnumeratedProperty, ExtendedPictographic, GeneralCategory,
 };
-use restante_db::rusqlite::{self, types::Value};
+use restante_db::{
+    Row,
+    rusqlite::{self, types::Value},
+};
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{fold::fold, messages::read_message, query::Filter, stored::StoredMessage};
@@ -27,7 +30,9 @@ const QUERY_TERMS: usize = 12;
 /// Enough rows to tell a rare term from a common one.
 const RARITY_SAMPLE: u64 = 2_000;
 
-#[derive(Debug)]
+const ADD_TERM: &str = "INSERT OR IGNORE INTO terms VALUES (?, ?)";
+
+#[derive(Debug, PartialEq)]
 enum SearchToken {
     Word(Vec<char>),
     /// A stretch of a script without spaces, or one symbol.
@@ -66,7 +71,28 @@ impl SearchToken {
 }
 
 pub(crate) fn index_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
-    each_term(tx, message, "INSERT OR IGNORE INTO terms VALUES (?, ?)")
+    each_term(tx, message, ADD_TERM)
+}
+
+/// The rows of many messages, by term. Each term is hashed once, and the index is written in its own order.
+#[derive(Default)]
+pub(super) struct IndexBatch(HashMap<String, Vec<Row>>);
+
+impl IndexBatch {
+    pub(super) fn add(&mut self, message: &StoredMessage) {
+        for term in searchable(message).iter().flat_map(SearchToken::index_terms) {
+            self.0.entry(term).or_default().push(message.row);
+        }
+    }
+
+    pub(super) fn write(self, tx: &Tx<'_>) -> Result<()> {
+        let mut terms: BTreeMap<i64, BTreeSet<Row>> = BTreeMap::new();
+        for (term, rows) in self.0 {
+            terms.entry(term_id(tx, &term)).or_default().extend(rows);
+        }
+        let pairs = terms.iter().flat_map(|(term, rows)| rows.iter().map(move |row| (term, row)));
+        Ok(tx.execute_each(ADD_TERM, pairs)?)
+    }
 }
 
 pub(crate) fn unindex_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
@@ -76,7 +102,7 @@ pub(crate) fn unindex_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()
 fn each_term(tx: &Tx<'_>, message: &StoredMessage, sql: &str) -> Result<()> {
     let terms: BTreeSet<_> =
         searchable(message).iter().flat_map(SearchToken::index_terms).collect();
-    terms.iter().try_for_each(|term| tx.execute(sql, (term_id(tx, term), message.row)).map(drop))
+    Ok(tx.execute_each(sql, terms.iter().map(|term| (term_id(tx, term), message.row)))?)
 }
 
 fn term_id(tx: &Tx<'_>, text: &str) -> i64 {
@@ -131,9 +157,18 @@ fn searchable(message: &StoredMessage) -> Vec<SearchToken> {
 }
 
 fn tokenize(text: &str) -> Vec<SearchToken> {
+    // Most text needs none of Unicode's tables.
+    if text.is_ascii() {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|it| !it.is_empty());
+        let lower = |word: &str| word.chars().map(|c| c.to_ascii_lowercase()).collect();
+        return words.map(|word| SearchToken::Word(lower(word))).collect();
+    }
+    if !has_emoji(text) {
+        return words(text);
+    }
     // Emoji are taken out first, since folding turns some into letters or punctuation.
     let (mut tokens, mut start) = (Vec::new(), 0);
-    for (at, emoji) in text.grapheme_indices(true).filter(|(_, grapheme)| is_emoji(grapheme)) {
+    for (at, emoji) in text.grapheme_indices(true).filter(|(_, grapheme)| has_emoji(grapheme)) {
         tokens.extend(words(&text[start..at]));
         // Keyboards differ in the joiners and variation selectors that they add.
         let visible = emoji.chars().filter(|c| !matches!(c, '\u{200d}' | '\u{fe0e}' | '\u{fe0f}'));
@@ -169,8 +204,8 @@ fn words(text: &str) -> Vec<SearchToken> {
 }
 
 /// Digits, `#` and `*` are emoji only under a keycap.
-fn is_emoji(grapheme: &str) -> bool {
-    (grapheme.chars().filter(|c| !c.is_ascii()))
+fn has_emoji(text: &str) -> bool {
+    (text.chars().filter(|c| !c.is_ascii()))
         .any(|c| c == '\u{20e3}' || Emoji::for_char(c) || ExtendedPictographic::for_char(c))
 }
 
@@ -181,4 +216,17 @@ fn is_unspaced(c: char) -> bool {
 
 fn is_symbol(c: char) -> bool {
     GeneralCategory::for_char(c) == GeneralCategory::OtherSymbol
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ascii_is_cut_into_the_same_words_as_any_other_text() {
+        for between in '\0'..='\u{7f}' {
+            let text = format!("Ab1{between}c\r\n{between}{between}D");
+            assert_eq!(tokenize(&text), words(&text), "{between:?}");
+        }
+    }
 }

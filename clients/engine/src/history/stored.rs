@@ -38,13 +38,15 @@ pub(crate) struct StoredMessage {
     pub(crate) ticks: Option<Ticks>,
     pub(crate) unread: bool,
     pub(crate) unverified: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) passed_on: bool,
     pub(crate) lifetime: Option<u64>,
     pub(crate) expires: Option<Time>,
     /// The device's uptime when `expires` was set, if the time may then have been behind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) timer_uptime: Option<std::time::Duration>,
     pub(crate) group: Option<InGroup>,
-    /// It raises no event and is owed no receipt: its group is quarantined, or its author blocked.
+    /// It raises no event and is owed no receipt: its group is quarantined, its author blocked, or it is shared history.
     pub(crate) quiet: bool,
     /// Set on a gap, which stands for so many messages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,6 +64,14 @@ impl StoredMessage {
 
     pub(crate) fn state(&self) -> Option<State> {
         self.ticks.as_ref().map(|ticks| ticks.state)
+    }
+
+    /// Whether it belongs in the backup, or may be handed to another device or member.
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.lifetime.is_none()
+            && self.missing.is_none()
+            && !self.incomplete
+            && !matches!(self.state(), Some(State::Queued | State::Failed))
     }
 
     /// A draft in a group has this counter until the authority gives it a sequence.

@@ -17,8 +17,9 @@ use crate::{
     events::{emit, journal_tick},
     jobs::Job,
     link::{
-        Packet, has_stored_copy, mark_posted, next_packet, partly_stored, pending_copies,
-        pending_packets, save_packet, take_unaddressed, tell_own_devices, withdraw_packets,
+        Packet, has_other_devices, has_stored_copy, mark_posted, next_packet, partly_stored,
+        pending_copies, pending_packets, save_packet, take_unaddressed, tell_own_devices,
+        withdraw_packets,
     },
     model::{Chat, Event, Query, Route, State, Status},
     tx::Tx,
@@ -67,6 +68,7 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
         start_timer(tx, message);
         if let Chat::Direct(to) = message.chat.clone()
             && to != message.from
+            && has_other_devices(tx)?
         {
             let (letter, route, era) = (message.letter(), message.route, message.era);
             let pin = key_of_message(tx, &to, era, message.key)?;

@@ -54,7 +54,7 @@ impl Record for Uploads {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FileCopy {
     name: Bytes<16>,
-    /// Absent while a message needs it.
+    /// Absent while a message or the cache needs it.
     discard_at: Option<Time>,
 }
 
@@ -92,6 +92,10 @@ pub fn begin_copy(tx: &Tx<'_>) -> Result<Bytes<16>> {
     tx.put(&FileCopy { name, discard_at: Some(tx.now + limits::DAY) }).map(|()| name)
 }
 
+pub(super) fn keep_copy(tx: &Tx<'_>, name: Bytes<16>) -> Result<()> {
+    tx.put(&FileCopy { name, discard_at: None })
+}
+
 pub(crate) fn discard_copy(tx: &Tx<'_>, name: Bytes<16>) -> Result<()> {
     tx.put(&FileCopy { name, discard_at: Some(Time::default()) })
 }
@@ -116,7 +120,7 @@ pub(crate) fn load_uploads(tx: &Tx<'_>, message: Row) -> Result<Option<Uploads>>
 pub(crate) fn save_uploads(tx: &Tx<'_>, message: Row, remaining: Vec<Upload>) -> Result<()> {
     for upload in &remaining {
         if let Source::Copy(name) = upload.source {
-            tx.put(&FileCopy { name, discard_at: None })?;
+            keep_copy(tx, name)?;
         }
     }
     tx.put(&Uploads { message, remaining })

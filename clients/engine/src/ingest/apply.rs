@@ -10,9 +10,10 @@ use super::{
 };
 use crate::{
     account::{PREKEYS_GOOD_FOR, SIGNED_PREKEY_LIFE, load_me},
+    backup::take_part,
     calls::apply_call,
-    contacts::{adopt_grant, adopt_identity, check_timer, take_timer},
-    devices::merge_entry,
+    contacts::{adopt_grant, adopt_identity, check_timer, send_promotion, take_timer},
+    devices::{merge_entry, note_promoted, take_promotion},
     error::Result,
     events::emit_unreadable,
     history::{StoredMessage, align_era, observe_in_chat, store_message},
@@ -127,13 +128,19 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
         OwnNote::Compare(digests) => {
             let mut peer = sender()?;
             answer_comparison(tx, &mut peer, &digests)?;
-            tx.put(&peer)
+            tx.put(&peer)?;
+            send_promotion(tx)
         }
         OwnNote::Unread { chat, messages } => {
             let mut peer = sender()?;
             answer_unread(tx, &mut peer, chat, messages)?;
             tx.put(&peer)
         }
+        OwnNote::History(part) => take_part(tx, part),
+        OwnNote::Promotion { identity_seed, generations } => {
+            take_promotion(tx, device, identity_seed, generations)
+        }
+        OwnNote::Promoted => note_promoted(tx, device),
         OwnNote::Missing(with) => ask_about_missing(tx, &with),
         OwnNote::Several(notes) => {
             notes.into_iter().try_for_each(|note| apply_own(tx, device, note))

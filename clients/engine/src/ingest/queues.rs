@@ -24,12 +24,13 @@ use crate::{
         load_me, note_mark, outdate_mark,
     },
     contacts::{Mailbox, adopt_own_identity, mailbox_is_gone},
-    devices::note_old_copy,
+    devices::{LoggedOut, note_old_copy},
     error::Result,
     groups::{BacklogPlan, check_all_groups, settle_page},
     identity::own_identity,
     jobs::Job,
     link::ask_contacts,
+    replica::{device_entry, note_seen},
     tx::{Record, Tx},
 };
 
@@ -107,6 +108,12 @@ pub fn take_inbox_news(tx: &Tx<'_>, page: &InboxPage, offered: Option<Mark>) -> 
     }
     note_mark(tx, page.mark, offered)?;
     let last = tx.update(|inbox: &mut InboxState| inbox.drained.replace(tx.now))?;
+    if device_entry(tx, load_me(tx)?.device)?
+        .seen
+        .is_none_or(|at| tx.now.since(at) >= limits::DAY / 2)
+    {
+        note_seen(tx)?;
+    }
     if let Some(since) = last.filter(|last| tx.now.since(*last) >= limits::RETENTION) {
         // Mail has expired, and perhaps every route by which its senders could say so.
         tx.update(|inbox: &mut InboxState| {
@@ -138,6 +145,7 @@ pub fn take_backlog(
 /// Whether the last page of an inbox says anything about the account that is not known here.
 pub fn has_account_news(tx: &Tx<'_>, page: &InboxPage) -> Result<bool> {
     Ok(page.identity.is_some()
+        || tx.single::<LoggedOut>()?.0 != page.logged_out
         || tx.single::<Prekeys>()?.stock != page.prekeys
         || tx.get::<Setup>("")?.is_some()
         || tx.single::<OwnTokens>()?.need_comparing(page.tokens))
@@ -150,6 +158,7 @@ pub fn take_account_news(tx: &Tx<'_>, page: InboxPage) -> Result<()> {
     if matches!(tx.get("")?, Some(Setup::Recovering)) {
         tx.delete::<Setup>("")?;
     }
+    tx.put(&LoggedOut(page.logged_out))?;
     page.identity.map_or(Ok(()), |identity| adopt_own_identity(tx, identity))
 }
 

@@ -51,6 +51,14 @@ pub enum Job {
         message: Row,
         from: Address,
     },
+    /// Gives a device that has just joined the account the history.
+    HandOver(DeviceId),
+    /// Fetches the history that someone has left for this device. The account's own includes the backup.
+    FetchHistory(Address),
+    /// Asks a group's members for what was said before the account joined.
+    RequestHistory(ConversationUri),
+    /// Gives that to the members who have asked.
+    ShareHistory(ConversationUri),
     /// Looks again at deferred input whose time has come.
     RetryDeferred,
     /// Has the relay delete the entries that are stored here.
@@ -73,6 +81,12 @@ pub enum Job {
     StockMailboxTokens,
     PublishWakeToken,
     SaveRecoveryRecord,
+    /// Revokes the devices that have logged out.
+    RevokeLoggedOut,
+    /// Merges the backup and writes it, or deletes it once it has been turned off.
+    SaveBackup,
+    /// Adds to the backup the files that this device has sent or fetched.
+    SaveFiles,
     /// Asks the relay whether its accounts come from a login.
     AskAboutLogin,
     /// Deletes the client's copy of a file that it no longer has to send.
@@ -86,13 +100,15 @@ pub enum JobClass {
     Receiving,
     Receipts,
     Files,
+    BackupFiles,
+    History,
     /// Upkeep that no message waits for.
     Chores,
 }
 
 impl Job {
     /// The jobs that every device of an account has.
-    pub(crate) const ROUTINE: [Self; 8] = [
+    pub(crate) const ROUTINE: [Self; 11] = [
         Self::ListGroups,
         Self::PublishTokens,
         Self::PublishPrekeys,
@@ -101,6 +117,9 @@ impl Job {
         Self::SaveRecoveryRecord,
         Self::ReadRecoveryRecord,
         Self::AskAboutLogin,
+        Self::RevokeLoggedOut,
+        Self::SaveBackup,
+        Self::SaveFiles,
     ];
 
     /// The job that sends a chat's messages.
@@ -131,6 +150,11 @@ impl Job {
             | Self::RequestKeys(_)
             | Self::CheckLink(..) => JobClass::Receipts,
             Self::Upload { file: true, .. } => JobClass::Files,
+            Self::SaveFiles => JobClass::BackupFiles,
+            Self::HandOver(_)
+            | Self::FetchHistory(_)
+            | Self::RequestHistory(_)
+            | Self::ShareHistory(_) => JobClass::History,
             _ => JobClass::Chores,
         }
     }
@@ -141,12 +165,15 @@ impl Job {
             Self::Post(address)
             | Self::LookUp(address)
             | Self::Acknowledge(address)
+            | Self::FetchHistory(address)
             | Self::FetchText { from: address, .. } => Some(address.domain()),
             Self::PostToGroup(uri)
             | Self::CheckMembers(uri)
             | Self::SyncGroup(uri)
             | Self::FetchBacklog(uri)
             | Self::RequestKeys(uri)
+            | Self::RequestHistory(uri)
+            | Self::ShareHistory(uri)
             | Self::AcknowledgeInGroup(uri, _)
             | Self::TransferKeys(uri, _) => Some(uri.authority.clone()),
             _ => None,

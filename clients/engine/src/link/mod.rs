@@ -9,6 +9,7 @@ use restante_db::Row;
 use restante_protocol::{Address, Bytes, DeviceId, Time};
 
 use crate::{
+    account::load_me,
     error::{ErrorCode, Result},
     identity::{Contact, Peer, load_peer, own_identity, peer_key},
     jobs::Job,
@@ -61,15 +62,19 @@ pub(crate) fn append_packet(tx: &Tx<'_>, peer: &mut Peer, packet: Packet) -> Res
 }
 
 pub(crate) fn tell_own_devices(tx: &Tx<'_>, note: OwnNote, message: Option<Row>) -> Result<()> {
-    let identity = match own_identity(tx) {
-        // They learn of it when they next compare.
-        Err(error) if error.error_code() == ErrorCode::NotApproved => return Ok(()),
-        identity => identity?,
-    };
-    if identity.devices.len() == 1 {
+    if !has_other_devices(tx)? {
         return Ok(());
     }
-    add_packet(tx, &identity.address, &Packet { message, ..Packet::new(tx, Payload::Own(note)) })
+    let packet = Packet { message, ..Packet::new(tx, Payload::Own(note)) };
+    add_packet(tx, &load_me(tx)?.address, &packet)
+}
+
+/// A device that waits for approval has none. They learn of its choices when they next compare.
+pub(crate) fn has_other_devices(tx: &Tx<'_>) -> Result<bool> {
+    match own_identity(tx) {
+        Err(error) if error.error_code() == ErrorCode::NotApproved => Ok(false),
+        identity => Ok(identity?.devices.len() > 1),
+    }
 }
 
 /// Something has changed that may let a contact's waiting packets through.

@@ -89,6 +89,30 @@ pub enum Event {
         /// The call.
         id: MessageId,
     },
+    /// Earlier messages have come to a device that was linked or recovered, newest first. They raise no
+    /// events of their own, so read the chats again.
+    #[non_exhaustive]
+    History {
+        /// How many messages have been gone through. Some come twice.
+        done: u64,
+        /// How many there are, as far as is known. It equals `done` once all have come.
+        total: u64,
+    },
+    /// A group's earlier messages have come from one of its members. They raise no events of their own.
+    #[non_exhaustive]
+    SharedHistory {
+        /// The group.
+        uri: ConversationUri,
+        /// How many of them were new here.
+        messages: u64,
+    },
+    /// The backup does not hold all that it should.
+    #[non_exhaustive]
+    Backup {
+        /// `files_dropped` (the oldest, at the quota), `backup_full` (text no longer fits),
+        /// `backup_damaged` or `backup_rolled_back`. More may come.
+        problem: String,
+    },
     /// The disk is full. Mail waits on the relay, and the client carries on when there is room.
     /// Only the process that met it is told, once each time.
     DiskFull,

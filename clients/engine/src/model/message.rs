@@ -196,7 +196,7 @@ pub struct Message {
     /// Exactly as it was sent.
     pub text: String,
     /// By the author's clock. For display only: it never decides order.
-    #[serde(with = "rfc3339")]
+    #[serde(with = "super::times")]
     pub sent_at: Time,
     /// Fetch it with `Client::download`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -223,6 +223,10 @@ pub struct Message {
     /// or it is from a holder of the group's secret who is no member, and `from` is `unverified.invalid`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unverified: bool,
+    /// It is from before this account joined the group, and another member than its author has passed
+    /// it on. Its author, text and time are that member's word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub passed_on: bool,
     /// Received, and not yet read on any device of the account.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unread: bool,
@@ -309,20 +313,5 @@ impl Query {
     /// A search of every chat.
     pub fn search(text: impl Into<String>) -> Self {
         Self { text: Some(text.into()), ..Self::default() }
-    }
-}
-
-mod rfc3339 {
-    use restante_protocol::Time;
-    use serde::{Deserialize, Deserializer, Serializer, de};
-
-    pub(crate) fn serialize<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(time)
-    }
-
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Time, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

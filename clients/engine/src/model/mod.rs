@@ -4,6 +4,7 @@ mod choices;
 mod event;
 mod message;
 mod text;
+pub(crate) mod times;
 
 pub use choices::{
     AccountState, GroupPreferences, GroupStanding, IdentityChange, ManagerKey, ReadReceiptPolicy,

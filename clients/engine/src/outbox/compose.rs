@@ -122,6 +122,7 @@ pub fn queue_message(
         }),
         unread: false,
         unverified: false,
+        passed_on: false,
         lifetime,
         expires: None,
         timer_uptime: None,

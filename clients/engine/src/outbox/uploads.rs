@@ -5,9 +5,10 @@ use restante_protocol::{MessageId, cbor};
 
 use super::compose::dispatch_message;
 use crate::{
+    backup::keep_file,
     error::Result,
     history::{
-        Source, Upload, Uploads, end_uploads, load_message, load_uploads, save_message,
+        Source, Upload, Uploads, cache_copy, end_uploads, load_message, load_uploads, save_message,
         save_uploads, start_timer,
     },
     jobs::Job,
@@ -49,9 +50,13 @@ pub fn advance_upload(tx: &Tx<'_>, row: Row, upload: Upload) -> Result<bool> {
 
 pub fn finish_upload(tx: &Tx<'_>, row: Row) -> Result<()> {
     let uploads = end_uploads(tx, row)?;
-    let Some(((_, rest), message)) = uploads.split_first().zip(load_message(tx, row)?) else {
+    let Some(((done, rest), message)) = uploads.split_first().zip(load_message(tx, row)?) else {
         return Ok(());
     };
+    if let Source::Copy(copy) = done.source {
+        cache_copy(tx, row, &done.media, copy)?;
+        keep_file(tx, row)?;
+    }
     if rest.is_empty() {
         dispatch_message(tx, &message)
     } else {

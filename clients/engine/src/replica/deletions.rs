@@ -5,6 +5,7 @@ use restante_protocol::Time;
 use super::packed;
 use crate::{
     account::Joined,
+    backup::note_deletion,
     catch_up::WINDOW,
     error::Result,
     history::{
@@ -39,12 +40,7 @@ pub fn delete_chat(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
 
 /// Returns what the other devices are to be told. A gap is this device's own.
 fn delete_here(tx: &Tx<'_>, message: StoredMessage) -> Result<Option<OwnNote>> {
-    let deletion = message.missing.is_none().then(|| Deletion {
-        chat: message.chat.clone(),
-        from: message.from.clone(),
-        id: message.id,
-        sequence: message.sequence(),
-    });
+    let deletion = message.missing.is_none().then(|| Deletion::of(&message));
     deletion.iter().try_for_each(|deletion| tx.put(deletion))?;
     erase(tx, message).map(|()| deletion.map(OwnNote::Deleted))
 }
@@ -72,7 +68,9 @@ pub(crate) fn merge_cleared(tx: &Tx<'_>, cleared: &Cleared) -> Result<()> {
 }
 
 fn erase(tx: &Tx<'_>, message: StoredMessage) -> Result<()> {
-    tx.effects.set(Effects { erased: true, ..tx.effects.get() });
+    if !tx.effects.replace(Effects { erased: true, ..tx.effects.get() }).erased {
+        note_deletion(tx)?;
+    }
     erase_message(tx, message, "cancelled")
 }
 

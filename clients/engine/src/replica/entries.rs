@@ -8,12 +8,12 @@ use crate::{
     error::Result,
     groups::shared_groups,
     history::{identity_of, load_chat},
-    identity::{Contact, load_peers},
+    identity::{Contact, load_peers, own_identity},
     model::Chat,
     tx::Tx,
     wire::{
-        ChatState, Cleared, Deletion, OwnNote, Remembered, SharedContact, SharedPolicy,
-        SharedSetting,
+        ChatState, Cleared, Deletion, DeviceEntry, OwnNote, Remembered, SharedContact,
+        SharedPolicy, SharedSetting,
     },
 };
 
@@ -66,7 +66,7 @@ pub(super) fn entries(tx: &Tx<'_>, is_new: bool) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// The read-receipt policy, the settings and the timers.
+/// The read-receipt policy, the settings, the devices and the timers.
 pub(crate) fn choices(tx: &Tx<'_>) -> Result<Vec<OwnNote>> {
     Ok(choice_entries(tx)?.into_iter().map(|entry| entry.note).collect())
 }
@@ -78,6 +78,12 @@ fn choice_entries(tx: &Tx<'_>) -> Result<Vec<Entry>> {
     for setting in tx.all::<SharedSetting>()? {
         let (name, version) = (setting.name.clone(), (setting.stamp, setting.value.clone()));
         entries.push(Entry::new("setting", name, &version, OwnNote::Setting(setting)));
+    }
+    for device in own_identity(tx)?.device_ids() {
+        if let Some(entry) = tx.get::<DeviceEntry>(device)? {
+            let version = (entry.label.clone(), entry.generation);
+            entries.push(Entry::new("device", device, &version, OwnNote::Device(entry)));
+        }
     }
     for state in tx.all::<ChatState>()?.into_iter().filter(|it| it.timer != Default::default()) {
         let (chat, timer) = (state.chat.to_string(), state.timer);

@@ -6,6 +6,7 @@
 
 mod compare;
 mod deletions;
+mod devices;
 mod entries;
 mod reading;
 mod settings;
@@ -15,11 +16,15 @@ pub(crate) use compare::{answer_comparison, send_comparison, send_replica};
 pub(crate) use compare::{differing_entries, replica_digests};
 pub use deletions::{delete_chat, delete_picked};
 pub(crate) use deletions::{merge_cleared, merge_deletion};
+pub use devices::set_label;
+pub(crate) use devices::{
+    clean_label, device_entry, forget_unlisted_devices, merge_device, note_seen, seed_generation,
+};
 pub(crate) use entries::{choices, mailboxes_of, shared_contact};
 pub(crate) use reading::answer_unread;
 use restante_protocol::cbor;
 use serde::Serialize;
-pub use settings::change_settings;
+pub use settings::{change_settings, set_backup};
 pub(crate) use settings::{keep_private_settings, merge_setting, restore_settings};
 
 use crate::wire::{INLINE_BYTES, OwnNote};

@@ -7,8 +7,10 @@ use serde_json::{Map, Value};
 use super::packed;
 use crate::{
     account::{RecordState, Settings},
+    backup,
     error::Result,
     identity::{Contact, amend_contacts},
+    jobs::Job,
     link::tell_own_devices,
     tx::{Record, Tx},
     wire::{OwnNote, SharedSetting, Stamp},
@@ -19,6 +21,10 @@ impl Record for SharedSetting {
 
     fn key(&self) -> Vec<u8> {
         self.name.clone().into_bytes()
+    }
+
+    fn jobs(&self) -> Vec<Job> {
+        vec![Job::SaveBackup, Job::SaveFiles]
     }
 }
 
@@ -31,16 +37,29 @@ pub fn change_settings(
     let mut after = before.clone();
     change(&mut after);
     save_settings(tx, &before, &after)?;
+    share_choices(tx, changed_fields(&before, &after)?)?;
+    Ok((before, after))
+}
+
+/// It is no field of [`Settings`], so that an app which replaces them all deletes no backup.
+pub fn set_backup(tx: &Tx<'_>, is_on: bool) -> Result<()> {
+    let value = is_on.to_string();
+    if tx.get::<SharedSetting>(backup::SETTING)?.is_some_and(|known| known.value == value) {
+        return Ok(());
+    }
+    share_choices(tx, vec![(backup::SETTING.to_owned(), value)])
+}
+
+fn share_choices(tx: &Tx<'_>, choices: Vec<(String, String)>) -> Result<()> {
     let mut notes = Vec::new();
-    for (name, value) in changed_fields(&before, &after)? {
+    for (name, value) in choices {
         let last = tx.get::<SharedSetting>(&name)?.map(|it| it.stamp).unwrap_or_default();
         let setting = SharedSetting { name, stamp: tx.stamp(last), value };
         tx.put(&setting)?;
         tx.update(RecordState::change_now)?;
         notes.push(OwnNote::Setting(setting));
     }
-    packed(notes).try_for_each(|note| tell_own_devices(tx, note, None))?;
-    Ok((before, after))
+    packed(notes).try_for_each(|note| tell_own_devices(tx, note, None))
 }
 
 /// A field that only a later release knows is kept, and passed on.

@@ -6,13 +6,15 @@ use crate::{
     account::{
         Keyring, load_me, mailbox_tokens_due, prekeys_due, relay_has_login, tokens_due, wake_update,
     },
+    backup::{BackupState, Handover, IncomingPart, backup_due, has_files_due, has_history_waiting},
     contacts::{DeadSeed, Mailbox, closing_due, link_update, lookup_due, mailbox_due},
     deferred::{WaitKind, next_deferred_due, wake_all},
-    devices::{OldCopy, is_old_copy, reading_due, record_due},
+    devices::{OldCopy, devices_to_revoke, is_old_copy, reading_due, record_due},
     error::Result,
     groups::{
-        DoubtedMembers, Group, KeyTransfer, WantedKey, backlog_due, group_post_due,
-        key_requests_due, key_transfers, listing_due, member_check_due, note_backlog_failing,
+        DoubtedMembers, Group, KeyTransfer, OwedHistory, WantedHistory, WantedKey, backlog_due,
+        group_post_due, history_requests_due, key_requests_due, key_transfers, listing_due,
+        member_check_due, note_backlog_failing,
     },
     history::{
         FileCopy, OwedReceipt, StoredMessage, Uploads, copy_due, incomplete_messages,
@@ -49,6 +51,10 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         Job::ListGroups => listing_due(tx)?,
         Job::RequestKeys(uri) => key_requests_due(tx, uri)?,
         Job::FetchText { message, .. } => now(missing_text(tx, *message)?.is_some()),
+        Job::HandOver(device) => now(tx.get::<Handover>(device)?.is_some()),
+        Job::FetchHistory(from) => now(has_history_waiting(tx, from)?),
+        Job::RequestHistory(uri) => history_requests_due(tx, uri)?,
+        Job::ShareHistory(uri) => now(tx.any_within::<OwedHistory>(uri.to_string())?),
         Job::RetryDeferred => next_deferred_due(tx)?,
         Job::Release => now(tx.count::<Unreleased>()? > 0),
         Job::Acknowledge(author) => now(owes_receipts(tx, &author.clone().into(), author)?),
@@ -69,6 +75,15 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         }
         Job::SaveRecoveryRecord => record_due(tx)?,
         Job::ReadRecoveryRecord => reading_due(tx)?,
+        Job::RevokeLoggedOut => now(!devices_to_revoke(tx)?.is_empty()),
+        Job::SaveBackup => {
+            if is_old_copy(tx)? {
+                None
+            } else {
+                backup_due(tx)?
+            }
+        }
+        Job::SaveFiles => now(has_files_due(tx)? && !is_old_copy(tx)?),
         Job::AskAboutLogin => now(relay_has_login(tx)?.is_none()),
         Job::DiscardCopy(name) => copy_due(tx, *name)?,
     })
@@ -102,8 +117,15 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<Group>,
         jobs_of::<DoubtedMembers>,
         jobs_of::<KeyTransfer>,
+        jobs_of::<Handover>,
+        jobs_of::<IncomingPart>,
+        jobs_of::<WantedHistory>,
+        jobs_of::<OwedHistory>,
     ];
     kinds.iter().try_for_each(|jobs| jobs(tx))?;
+    if tx.single::<BackupState>()?.is_restoring {
+        tx.touch(Job::FetchHistory(load_me(tx)?.address));
+    }
     [Job::RetryDeferred, Job::Release].into_iter().for_each(|job| tx.touch(job));
     for Peer { address, device, .. } in tx.all::<Peer>()? {
         tx.touch(Job::CheckLink(address, device));

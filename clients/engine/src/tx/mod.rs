@@ -27,6 +27,7 @@ pub(crate) use records::{forget_expired_records, keys_are_damaged};
 pub struct Config {
     pub on_identity_change: IdentityChange,
     pub managers: Vec<ManagerKey>,
+    pub file_cache_bytes: u64,
 }
 
 /// A transaction of the store, with what must be seen to before it commits.

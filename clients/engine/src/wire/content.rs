@@ -89,14 +89,15 @@ pub(crate) fn media_types(names: &[String]) -> Result<Vec<String>> {
     names.iter().map(|name| media_type(name).ok_or_else(invalid)).collect()
 }
 
+pub(crate) fn is_safe_to_show(c: char) -> bool {
+    !c.is_control()
+        && !matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// The last part of a path, without characters that could move a cursor or disguise an extension.
 pub(crate) fn display_name(name: &str) -> String {
     let last = name.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default();
-    let is_safe = |c: &char| {
-        !c.is_control()
-            && !matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let mut name: String = last.chars().filter(is_safe).collect();
+    let mut name: String = last.chars().filter(|c| is_safe_to_show(*c)).collect();
     name.truncate(name.floor_char_boundary(limits::FILE_NAME_BYTES));
     if name.chars().all(|c| c == '.' || c.is_whitespace()) { "file".to_owned() } else { name }
 }

@@ -14,11 +14,11 @@ use restante_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use content::{display_name, media_types};
+pub(crate) use content::{display_name, is_safe_to_show, media_types};
 pub(crate) use copies::{Held, MessageCopy, OwnView, Summary, message_tag};
 pub(crate) use own::{
-    ArchiveKey, ChatState, Cleared, Deletion, OwnNote, Remembered, SharedContact, SharedGroup,
-    SharedPolicy, SharedSetting, Stamp, Timer,
+    ArchiveKey, ChatState, Cleared, Deletion, DeviceEntry, HistoryPart, OwnNote, Remembered,
+    SharedContact, SharedGroup, SharedPolicy, SharedSetting, Stamp, Timer,
 };
 pub(crate) use receipt::{IDS_PER_RECEIPT, Receipt};
 
@@ -71,7 +71,7 @@ impl Payload {
                 | Self::Offer { .. }
                 | Self::Skipped { .. }
                 | Self::Copies(_)
-                | Self::Own(OwnNote::Compare(_))
+                | Self::Own(OwnNote::Compare(_) | OwnNote::History(_) | OwnNote::Promotion { .. })
         )
     }
 }

@@ -1,5 +1,8 @@
 //! What the devices of one account tell each other, and what its recovery record holds.
 
+use std::collections::BTreeMap;
+
+use restante_crypto::recovery::GenerationSecret;
 use restante_protocol::{
     Address, Bytes, ConversationUri, DeviceId, MessageId, PublicKey, Secret, Time,
     capability::{LinkToken, SendAddress},
@@ -7,7 +10,7 @@ use restante_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Letter, Tokens};
+use super::{Letter, MediaRef, Tokens};
 use crate::model::{Chat, GroupPreferences, GroupStanding, ReadReceiptPolicy, Route, Standing};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +48,39 @@ pub(crate) enum OwnNote {
     },
     /// This contact has messages of the account's own that the sender lacks.
     Missing(Address),
+    Device(DeviceEntry),
+    /// For a device that has just joined the account.
+    History(HistoryPart),
+    /// What it takes to be the first device, for the one that the list now names.
+    Promotion {
+        identity_seed: Secret,
+        generations: BTreeMap<u32, GenerationSecret>,
+    },
+    /// The first device has those secrets, so its predecessor is to forget them.
+    Promoted,
     Several(Vec<OwnNote>),
+}
+
+/// What the account knows of one of its devices, beside its keys.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DeviceEntry {
+    pub(crate) device: DeviceId,
+    pub(crate) label: (Stamp, Option<String>),
+    pub(crate) seen: Option<Time>,
+    /// The generation in which it joined, if a recovery has kept it since.
+    pub(crate) generation: Option<u32>,
+}
+
+/// Some of the history, as a file on the account's relay.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct HistoryPart {
+    /// Absent if it has no message.
+    pub(crate) media: Option<MediaRef>,
+    pub(crate) messages: u64,
+    /// About how many are in later parts and in the backup.
+    pub(crate) left: u64,
+    /// In the last part: the version of the backup that has the rest.
+    pub(crate) backup: Option<u64>,
 }
 
 /// Orders the choices about one thing. The later wins, also if it was made without knowledge of the earlier.

@@ -9,6 +9,7 @@ __all__ = [
     "ApnsToken",
     "ArchiveBucket",
     "ArchiveFolder",
+    "BackupProblem",
     "CallAnswered",
     "CallEnded",
     "CallHungUp",
@@ -20,6 +21,8 @@ __all__ = [
     "FcmToken",
     "Gap",
     "GroupChanged",
+    "HistoryProgress",
+    "HistoryShared",
     "IdentityChanged",
     "IdentityChangedError",
     "Idle",
@@ -47,6 +50,9 @@ AccountChanged = _native.UniffiEnumVariantEventAccountChanged
 Unreadable = _native.UniffiEnumVariantEventUnreadable
 Invited = _native.UniffiEnumVariantEventInvited
 GroupChanged = _native.UniffiEnumVariantEventGroupChanged
+HistoryProgress = _native.UniffiEnumVariantEventHistoryProgress
+HistoryShared = _native.UniffiEnumVariantEventHistoryShared
+BackupProblem = _native.UniffiEnumVariantEventBackupProblem
 CallReceived = _native.UniffiEnumVariantEventCallReceived
 CallEnded = _native.UniffiEnumVariantEventCallEnded
 DiskFull = _native.UniffiEnumVariantEventDiskFull

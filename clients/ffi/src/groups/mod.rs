@@ -14,6 +14,7 @@ impl Client {
         let mut wanted = restante::GroupOptions::new(options.title);
         wanted.profile = options.profile.map(restante::Profile::from).unwrap_or_default();
         (wanted.content_types, wanted.key) = (options.content_types, options.key);
+        wanted.shared_history = options.shared_history;
         self.run(|sdk| async move { Ok(sdk.create_group(wanted).await?.into()) }).await
     }
 

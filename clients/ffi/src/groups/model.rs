@@ -58,6 +58,9 @@ pub struct GroupOptions {
     /// Creating again with the same key gives the same group.
     #[uniffi(default = None)]
     pub key: Option<String>,
+    /// Whether members give someone who joins the earlier messages.
+    #[uniffi(default = false)]
+    pub shared_history: bool,
 }
 
 /// This account's own choices about a group. They hold on all of its devices.
@@ -100,6 +103,9 @@ pub struct GroupInfo {
     pub is_managed: bool,
     pub standing: GroupStanding,
     pub preferences: GroupPreferences,
+    /// Whether someone who joins is given the earlier messages.
+    #[uniffi(default = false)]
+    pub has_shared_history: bool,
 }
 
 /// One member's tick for a message of this account's.
@@ -189,6 +195,7 @@ impl From<restante::GroupInfo> for GroupInfo {
                 .collect(),
             profile: group.profile.into(),
             is_managed: group.managed,
+            has_shared_history: group.shared_history,
             standing: group.standing.into(),
             preferences: GroupPreferences {
                 muted: group.preferences.muted,

@@ -1,25 +1,26 @@
-//! Linking and revoking devices, and helping a restored relay to know them again.
+//! Linking, revoking and promoting devices, logging out, and helping a restored relay to know them again.
 
 use restante_crypto::device_code::DeviceCode;
-use restante_engine::{account, contacts, devices, jobs::Job};
+use restante_engine::{account, contacts, devices, jobs::Job, replica};
 use restante_protocol::{
     Code, DeviceId,
-    api::account::{FetchDeviceRequest, FetchWelcome, SetDevices},
+    api::account::{FetchDeviceRequest, FetchWelcome, LogOut, SetDevices},
 };
 
 use crate::{Client, DeviceInfo, Error, ErrorCode, Result, client::Core};
 
 impl Client {
-    /// Links the device that shows `code`. It gets the contacts, and the messages from now on.
+    /// Links the device that shows `code`. It gets the contacts, the choices and the history. This
+    /// waits until the newest messages, and all that the backup lacks, are on the relay for it.
     pub async fn approve_device(&self, code: &str) -> Result<DeviceId> {
         let code: DeviceCode =
             code.parse().map_err(|error| Error::invalid(ErrorCode::InvalidCode, error))?;
         let core = &self.0;
         self.sync().await?;
-        core.store.read(account::first_device_keyring)?;
+        core.store.read(devices::check_first_device)?;
         let request = core.signed(&FetchDeviceRequest { id: code.id() }).await?;
         if let Some(list) =
-            core.store.read(|tx| devices::list_with_device(tx, &code, request.clone()))?
+            core.store.write(|tx| devices::list_with_device(tx, &code, request.clone()))?
         {
             core.publish_list(list, &[]).await?;
         }
@@ -42,6 +43,61 @@ impl Client {
             .await
     }
 
+    /// Makes another device the first one, which links, revokes and deletes. It can once it has synced.
+    pub async fn promote_device(&self, device: DeviceId) -> Result<()> {
+        self.sync().await?;
+        let Some(list) = self.0.store.read(|tx| devices::list_with_first(tx, device))? else {
+            return Ok(());
+        };
+        self.0.publish_list(list, &[]).await
+    }
+
+    /// Takes this device out of the account, and erases its store and its files. It writes the backup
+    /// first, and a first device promotes the one that was in use last. After the last device, only
+    /// the phrase opens the account.
+    ///
+    /// It fails with `outbox_not_empty` while a message has not been sent.
+    pub async fn log_out(&self) -> Result<()> {
+        let core = &self.0;
+        match self.leave_account().await {
+            // It has been revoked, was never approved, or has lost the answer to an earlier attempt.
+            Err(error)
+                if error.is(Code::UnknownDevice)
+                    || error.error_code() == ErrorCode::NotApproved => {}
+            left => left?,
+        }
+        // The first device closes them too, as it revokes this one.
+        if let Ok(keyring) = core.store.read(account::load_keyring)
+            && let Err(error) = core.close_mailboxes_of(&keyring.mailbox_seed).await
+        {
+            tracing::warn!("this device's mailboxes are still open: {error}");
+        }
+        core.store.erase()
+    }
+
+    async fn leave_account(&self) -> Result<()> {
+        let core = &self.0;
+        self.sync().await?;
+        let successor = core.store.read(devices::begin_logout)?;
+        match Box::pin(self.back_up()).await {
+            Err(error) if !error.is_final() => return Err(error),
+            Err(error) if error.error_code() != ErrorCode::BackupOff => tracing::warn!("{error}"),
+            _ => {}
+        }
+        if let Some(successor) = successor {
+            Box::pin(self.promote_device(successor)).await?;
+            core.store.read(devices::begin_logout)?;
+        }
+        core.signed(&LogOut {}).await.map(drop)
+    }
+
+    /// Renames this device: at most 64 bytes, or empty for no label. Only the account's devices see it.
+    pub async fn set_device_label(&self, label: &str) -> Result<()> {
+        self.0.catch_up().await?;
+        self.0.store.write(|tx| replica::set_label(tx, label))?;
+        self.0.flush(&[]).await
+    }
+
     /// The account's devices, as of the last sync.
     pub fn devices(&self) -> Result<Vec<DeviceInfo>> {
         self.0.store.read(devices::list_devices)
@@ -60,6 +116,14 @@ impl Core {
         // A new device is told of the contacts before they are told of it.
         self.run_first(&Job::Post(self.me.address.clone())).await?;
         self.flush(required).await
+    }
+
+    pub(crate) async fn revoke_logged_out(&self) -> Result<()> {
+        while let Some(list) = self.store.read(devices::list_without_logged_out)? {
+            self.signed(&list).await?;
+            self.store.write(|tx| contacts::adopt_own_identity(tx, list.identity))?;
+        }
+        Ok(())
     }
 
     /// Lets this home be set up again, if the relay says that its device has been revoked.

@@ -1,6 +1,7 @@
 //! The account: setting a device up for it, changing its devices, and deleting it.
 
 mod devices;
+mod recovery;
 mod registration;
 mod setup;
 mod upkeep;
@@ -13,6 +14,7 @@ use zeroize::Zeroizing;
 
 use crate::{Client, MessageRef, Result, jobs::foreground::Role};
 
+pub use recovery::Recovery;
 pub use registration::Registration;
 
 /// The words that recover an account. They are shown once and stored nowhere.
@@ -47,7 +49,7 @@ impl Client {
         self.0.signed(&report).await.map(drop)
     }
 
-    /// Removes everything that the relay holds under the account, then this device's store.
+    /// Removes everything that the relay holds under the account, its backup included, then this device's store.
     /// Only the first device may. The name stays
     /// reserved: for the phrase, for a fresh login, or until the operator frees it.
     pub async fn delete_account(&self) -> Result<()> {

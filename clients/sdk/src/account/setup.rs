@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use restante_crypto::recovery::{RecoverySecret, parse_phrase, phrase_of};
+use restante_crypto::recovery::{RecoverySecret, phrase_of};
 use restante_engine::{
     account,
     devices::{self, NewHome},
     jobs::Job,
 };
 use restante_protocol::{
-    Code, Secret,
+    Code,
     api::account::{FetchRecord, LoginApproval, LoginToken},
 };
 
 use super::registration::{Login, address_named};
 use crate::{
-    Client, Error, ErrorCode, Options, RecoveryPhrase, Registration, Result,
+    Client, Error, ErrorCode, Options, Recovery, RecoveryPhrase, Registration, Result,
     net::{Net, Relay, RequestAuth, Signer},
     platform::Lock,
     store::Store,
@@ -74,13 +74,11 @@ impl Client {
     }
 
     /// Takes an account over from its phrase. Every other device is revoked, and contacts come
-    /// back from the recovery record. Messages come back only from an archive.
+    /// back from the recovery record. The next sync or connection brings the history from the backup.
     ///
     /// Of an account that has been deleted it brings back the address, under the keys that contacts know.
     pub async fn recover(options: Options, name: &str, relay: &str, phrase: &str) -> Result<Self> {
-        let entropy = parse_phrase(phrase)
-            .map_err(|error| Error::invalid(ErrorCode::InvalidPhrase, error))?;
-        Self::recover_with_secret(options, name, relay, &entropy.expose().0).await
+        Self::recover_with(options, Recovery::with_phrase(name, relay, phrase)?).await
     }
 
     /// As [`Self::recover`], with the bytes given to [`crate::Registration::recovery_secret`].
@@ -91,23 +89,30 @@ impl Client {
         relay: &str,
         secret: &[u8; 32],
     ) -> Result<Self> {
-        let setup = PendingSetup::begin(&options, name, relay, None).await?;
-        let recovery = RecoverySecret::new(&Secret::new(*secret), &setup.home.address);
+        Self::recover_with(options, Recovery::with_secret(name, relay, secret)).await
+    }
+
+    /// As [`Self::recover`], and it can keep the other devices.
+    pub async fn recover_with(options: Options, recovery: Recovery) -> Result<Self> {
+        let Recovery { name, relay, keep_devices, secret } = recovery;
+        let setup = PendingSetup::begin(&options, &name, &relay, None).await?;
+        let recovery = RecoverySecret::new(&secret, &setup.home.address);
         let key = recovery.signing_key();
         let auth = RequestAuth::signed(Signer { address: &setup.home.address, key: &key });
         let old = setup.net.call(&setup.relay, &FetchRecord {}, auth).await?;
         let Some(identity) = &old.identity else {
             let again = Registration {
                 invite_only: old.invite_only,
-                ..Registration::new(name, relay).recovery_secret(secret)
+                ..Registration::new(name, relay).recovery_secret(&secret.expose().0)
             };
             return Ok(setup.register(options, again, Some(old.generation.into())).await?.0);
         };
         let mut required = Vec::from_iter(identity.device_ids().map(Job::CloseMailboxesOf));
         required.extend([Job::PublishTokens, Job::PublishPrekeys]);
 
-        let call =
-            setup.store.write(|tx| devices::begin_recovery(tx, &setup.home, &recovery, old))?;
+        let call = setup
+            .store
+            .write(|tx| devices::begin_recovery(tx, &setup.home, &recovery, old, keep_devices))?;
         let (client, _lock) = setup.into_client(options)?;
         client.0.signed(&call).await?;
         client.0.catch_up().await?;
@@ -139,8 +144,8 @@ impl PendingSetup {
             Error::refused(ErrorCode::AlreadyInitialized, "another process is setting this home up")
         })?;
         store.learn_time(info.now, asked)?;
-        let home =
-            NewHome { address, relay: relay.endpoints(), has_login: info.name_claim.is_some() };
+        let (has_login, label) = (info.name_claim.is_some(), options.device_label.clone());
+        let home = NewHome { address, relay: relay.endpoints(), has_login, label };
         Ok(Self { store, net, relay, home, token, lock })
     }
 

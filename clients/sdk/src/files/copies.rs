@@ -1,6 +1,7 @@
-//! The client's own copies of the files that it has to send, so that the caller may delete theirs.
+//! The client's own copies of files: of those that it has to send, so that the caller may delete
+//! theirs, and of those in its cache.
 //!
-//! A copy is the encrypted chunks as they will be uploaded, one file each, in `outbox/` of the home.
+//! A copy is the encrypted chunks as they travel, one file each, in `files/` of the home.
 
 use std::{
     path::{Path, PathBuf},

@@ -8,6 +8,7 @@ use restante_engine::{
     history::{self, Source, Upload},
     jobs::{self, Job},
     outbox::{self, NextUpload},
+    wire::MediaRef,
 };
 use restante_protocol::{
     Bytes, Code,
@@ -23,11 +24,14 @@ const UPLOAD_LOCKS: Row = 1024;
 
 impl Client {
     /// Finishes the uploads that were cut short, and sends their messages. It leaves alone those
-    /// that another process is working on.
+    /// that another process is working on. It also adds to the backup the files that are due.
     pub async fn resume_uploads(&self) -> Result<()> {
         let due = self.0.store.read(|tx| jobs::due_jobs(tx))?.into_iter().map(|due| due.job);
         let uploads: Vec<_> = due.filter(|job| matches!(job, Job::Upload { .. })).collect();
-        if uploads.is_empty() { Ok(()) } else { self.0.flush(&uploads).await }
+        if !uploads.is_empty() {
+            self.0.flush(&uploads).await?;
+        }
+        self.0.run_first(&Job::SaveFiles).await
     }
 }
 
@@ -50,6 +54,18 @@ impl Core {
             }
         }
         Ok(())
+    }
+
+    /// Stores bytes as a file of their own.
+    pub(crate) async fn upload_bytes(&self, bytes: Vec<u8>) -> Result<MediaRef> {
+        let upload =
+            self.store.read(|tx| Ok(Upload::new(tx, Source::Content, bytes.len() as u64)))?;
+        let (layout, bytes) = (upload.media.cipher().layout(), Arc::<[u8]>::from(bytes));
+        self.signed(&CreateMedia { id: upload.media.download.hash(), layout }).await?;
+        for index in 0..layout.chunks() {
+            self.upload_chunk(&upload, Arc::clone(&bytes), index).await?;
+        }
+        Ok(upload.media)
     }
 
     async fn upload_chunks(

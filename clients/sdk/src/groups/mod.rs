@@ -7,6 +7,7 @@ mod fanout;
 mod holder;
 mod jobs;
 mod notes;
+mod shared_history;
 
 use authority::authority_key;
 use restante_engine::{

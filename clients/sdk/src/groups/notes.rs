@@ -30,15 +30,28 @@ impl Core {
         Ok(None)
     }
 
-    /// A round is repeated only if the authority has taken none of it, so no member's relay holds up the next.
     pub(crate) async fn request_keys(&self, uri: &ConversationUri) -> Result<()> {
-        // The answer is sealed to the keys that the authority has.
+        self.announce_for_answer(uri).await?;
+        let requests = self.store.read(|tx| groups::key_requests(tx, uri))?;
+        self.post_round(uri, &requests.notes).await?;
+        self.store.write_unsynced(|tx| groups::note_keys_requested(tx, &requests))
+    }
+
+    /// An answer is sealed to the keys that the authority has.
+    pub(super) async fn announce_for_answer(&self, uri: &ConversationUri) -> Result<()> {
         if self.store.read(|tx| groups::must_announce(tx, &groups::load_group(tx, uri)?))? {
             self.announce_keys(uri).await?;
         }
-        let requests = self.store.read(|tx| groups::key_requests(tx, uri))?;
-        let posts: Vec<_> = requests
-            .notes
+        Ok(())
+    }
+
+    /// It fails only if the authority has taken none of it, so no member's relay holds up the next round.
+    pub(super) async fn post_round(
+        &self,
+        uri: &ConversationUri,
+        notes: &[(Address, PostNote)],
+    ) -> Result<()> {
+        let posts: Vec<_> = notes
             .iter()
             .map(|(to, note)| {
                 async move { self.post_note(uri, Some(note), &to.domain()).await }.boxed()
@@ -47,19 +60,25 @@ impl Core {
         let outcomes: Vec<_> =
             stream::iter(posts).buffer_unordered(REQUESTS_AT_ONCE).collect().await;
         let is_local = |(to, _): &(Address, PostNote)| to.domain() == uri.authority;
-        if !outcomes.iter().any(Result::is_ok) && requests.notes.iter().any(is_local) {
+        if !outcomes.iter().any(Result::is_ok) && notes.iter().any(is_local) {
             outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
         }
-        self.store.write_unsynced(|tx| groups::note_keys_requested(tx, &requests))
+        Ok(())
     }
 
-    pub(crate) async fn transfer_keys(&self, uri: &ConversationUri, relay: &Domain) -> JobResult {
-        let transfers = self.store.read(|tx| groups::key_transfers(tx, uri, relay))?;
+    /// Brings the members and their devices up to date, before anything is sealed to one.
+    pub(super) async fn learn_readers(&self, uri: &ConversationUri) -> Result<()> {
         self.confirm_members(uri).await?;
         let group = self.sync_group(uri).await?;
         if group.check_member().is_ok() {
             self.refresh_pages(&group).await?;
         }
+        Ok(())
+    }
+
+    pub(crate) async fn transfer_keys(&self, uri: &ConversationUri, relay: &Domain) -> JobResult {
+        let transfers = self.store.read(|tx| groups::key_transfers(tx, uri, relay))?;
+        self.learn_readers(uri).await?;
         let mut setback = None;
         for transfer in &transfers {
             let note = self.store.read(|tx| groups::transfer_note(tx, transfer))?;
@@ -74,7 +93,7 @@ impl Core {
 
     /// Returns false if its recipient, who is on `relay`, has no room for it. A note that the authority
     /// will never take is done with.
-    async fn post_note(
+    pub(super) async fn post_note(
         &self,
         uri: &ConversationUri,
         note: Option<&PostNote>,

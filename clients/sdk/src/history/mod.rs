@@ -2,6 +2,7 @@
 
 mod archive;
 mod events;
+mod handover;
 mod location;
 
 use std::time::Duration;
@@ -36,8 +37,8 @@ impl Client {
         self.0.store.write(|tx| contacts::read_chat(tx, chat, &self.0.receipt_policy(tx)?))
     }
 
-    /// Deletes a message from all of the account's devices. Nobody else's copy changes.
-    /// A connection or the next sync tells the other devices.
+    /// Deletes a message from all of the account's devices and from its backup. Nobody else's copy changes.
+    /// A connection or the next sync sees to the rest.
     pub fn delete_message(&self, message: impl Into<MessageRef>) -> Result<()> {
         self.0.store.write(|tx| replica::delete_picked(tx, &message.into()))?;
         self.0.delete_unwanted_copies()

@@ -19,11 +19,14 @@ use crate::{ErrorKind, Result, client::Core};
 /// A lone message gets its tick 2 at once. In a burst, one receipt covers all that came in this time.
 const RECEIPTS_APART: Duration = Duration::from_millis(250);
 /// Releases are batched for this long, since each request is billed. So are changes to the
-/// recovery record.
+/// recovery record and the backup.
 const BATCHING: Duration = Duration::from_secs(2);
 
 /// A group's message that has been overtaken usually comes within this, and need not be fetched.
 const REORDERING: Duration = Duration::from_secs(1);
+
+/// Connected members answer a newcomer within this, so that the first to do so spares the others.
+const SHARING: Duration = Duration::from_secs(10);
 
 /// When jobs that are due may start. Its times are values of `Platform::elapsed`, so setting the
 /// device's clock prolongs no wait.
@@ -119,7 +122,8 @@ impl Pacing {
         }
         let wait = match (due.retry, &due.job) {
             (Some(retry), _) => retry.since(time).min(Setback::LONGEST_PAUSE),
-            (None, Job::Release | Job::SaveRecoveryRecord) => BATCHING,
+            (None, Job::Release | Job::SaveRecoveryRecord | Job::SaveBackup) => BATCHING,
+            (None, Job::ShareHistory(_)) => SHARING.mul_f32(core.net.rng().random()),
             (None, Job::FetchBacklog(_)) => REORDERING,
             (None, job) => {
                 let apart = self

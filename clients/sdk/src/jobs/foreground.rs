@@ -54,7 +54,9 @@ impl Core {
 
     pub(crate) fn role_in_flush(&self, job: &Job) -> Role {
         match (job.class(), job) {
-            (JobClass::Files, _) => Role::Skipped,
+            (JobClass::Files | JobClass::BackupFiles, _) | (_, Job::FetchHistory(_)) => {
+                Role::Skipped
+            }
             (_, Job::Upload { .. }) => Role::Side,
             _ if job.is_remote(&self.home.domain) => Role::Side,
             (JobClass::Sending | JobClass::Receipts, _)

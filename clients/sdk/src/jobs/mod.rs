@@ -117,6 +117,14 @@ impl Core {
                 return Box::pin(self.acknowledge_in_group(uri, author)).await;
             }
             Job::TransferKeys(uri, relay) => return Box::pin(self.transfer_keys(uri, relay)).await,
+            Job::ShareHistory(uri) => return Box::pin(self.share_history(uri)).await,
+            Job::RequestHistory(uri) => self.request_history(uri).boxed(),
+            Job::HandOver(device) => self.hand_over(*device).boxed(),
+            // An event has told the app of any problem with the backup.
+            Job::FetchHistory(from) => self.fetch_history(from).map(|it| it.map(drop)).boxed(),
+            Job::SaveBackup => self.save_backup(false).map(|it| it.map(drop)).boxed(),
+            Job::SaveFiles => self.save_files().boxed(),
+            Job::RevokeLoggedOut => self.revoke_logged_out().boxed(),
             Job::RenewOldCopy => self.renew_old_copy().boxed(),
             Job::PublishTokens => self.publish_tokens().boxed(),
             Job::PrepareRoutes(address) => self.prepare_routes(address).boxed(),

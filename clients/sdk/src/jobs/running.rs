@@ -91,7 +91,8 @@ fn lane_of(job: &Job) -> (JobClass, Option<Domain>) {
 fn at_once(class: JobClass) -> usize {
     match class {
         JobClass::Receipts => 16,
-        JobClass::Files => 1,
+        JobClass::Files | JobClass::BackupFiles => 1,
+        JobClass::History => 4,
         JobClass::Sending | JobClass::Receiving | JobClass::Chores => 8,
     }
 }

@@ -30,7 +30,7 @@ const DATABASE: &str = "store.db";
 const JOURNALS: &str = "pending";
 const LOCKS: &str = "locks";
 pub(crate) const POLICIES: &str = "relay";
-pub(crate) const COPIES: &str = "outbox";
+pub(crate) const COPIES: &str = "files";
 
 /// How soon this process notices what another has written to the store.
 pub(crate) const STORE_POLL: Duration = Duration::from_millis(200);
@@ -65,6 +65,7 @@ impl Store {
         let config = Config {
             on_identity_change: options.on_identity_change,
             managers: options.managers.clone(),
+            file_cache_bytes: options.file_cache_bytes,
         };
         let host = Arc::clone(platform) as Arc<dyn Host>;
         let engine = restante_engine::store::Store::open(

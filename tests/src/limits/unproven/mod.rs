@@ -142,7 +142,7 @@ async fn largest_group(stack: &Stack, creator: &RawAccount) -> Head {
     let actor = Actor::Member(Box::new(Credential::of(&identity, creator.device()).unwrap()));
     let nonce = Bytes([1; 16]);
     let id = conversation_id(&actor, nonce);
-    let policy = Policy { profile: Profile::Bearer, content_types: Vec::new() };
+    let policy = Policy { profile: Profile::Bearer, ..Policy::default() };
     let change = Change::Create { nonce, policy, authority_key: info.keys[0] };
     let ledger = Ledger::new(ConversationUri { authority: info.domain, id });
     let proposal = ledger.propose(&Seats::new(), change, actor, &creator.device_key).unwrap();

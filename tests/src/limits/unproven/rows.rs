@@ -137,6 +137,7 @@ fn directory(target: &Target, stranger: &RawAccount, keys: &conversation::Member
             added: Some(account::AddedDevice { prekeys: prekeys.clone(), welcome: None }),
         }),
         route(account::RequestDevice {
+            label: None,
             id,
             signing_key: public_key(&stranger.device_key),
             olm_key: stranger.olm.public_key(),

@@ -1,0 +1,221 @@
+//! Asking ever more members for the earlier messages, and taking what they give.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use restante_protocol::{
+    Address, ConversationUri, Time,
+    api::conversation::{Note, PostNote},
+    limits,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{HistoryParcel, PARTS, SharedMessage, signed_part};
+use crate::{
+    account::load_me,
+    backup::{IncomingPart, drop_part},
+    error::Result,
+    events::{emit, emit_unreadable},
+    groups::{
+        Group,
+        chain::{load_chain, load_seat},
+        check_group_content,
+        invitations::open_for_me,
+    },
+    history::{Restorer, StoredMessage, read_segment, sequenced_within},
+    identity::is_in_doubt,
+    jobs::Job,
+    model::{Chat, Event, Route},
+    tx::{Record, Tx},
+};
+
+/// How many more members each round asks, and the pause after it. The last is repeated, with those
+/// who have not answered.
+const ROUNDS: [(usize, Duration); 4] = [
+    (32, Duration::from_mins(10)),
+    (96, limits::HOUR),
+    (limits::MEMBERS, limits::days(7)),
+    (limits::MEMBERS, limits::days(14)),
+];
+const WANTED_FOR: Duration = limits::days(90);
+/// A full segment, and the largest message.
+const PART_BYTES: u64 = 12 * 1024 * 1024;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct WantedHistory {
+    uri: ConversationUri,
+    /// The last sequence before the account joined.
+    through: u64,
+    /// Those who have been asked, each with the number of parts that they have given.
+    asked: BTreeMap<Address, u32>,
+    round: usize,
+    /// The group's first message has come, so the others need not answer.
+    is_whole: bool,
+    due: Option<Time>,
+    until: Time,
+}
+
+impl Record for WantedHistory {
+    const KIND: &'static str = "wanted-history";
+
+    fn key(&self) -> Vec<u8> {
+        self.uri.to_string().into_bytes()
+    }
+
+    fn jobs(&self) -> Vec<Job> {
+        vec![Job::RequestHistory(self.uri.clone())]
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
+pub(crate) fn want_history(tx: &Tx<'_>, uri: &ConversationUri, through: u64) -> Result<()> {
+    // A device that has the group from another may not have its policy yet.
+    let ledger = tx.get::<Group>(uri.to_string())?.map(|group| group.ledger);
+    if ledger.is_none_or(|ledger| ledger.number > 0 && !ledger.policy.shared_history)
+        || tx.get::<WantedHistory>(uri.to_string())?.is_some_and(|known| known.through >= through)
+    {
+        return Ok(());
+    }
+    tx.put(&WantedHistory {
+        uri: uri.clone(),
+        through,
+        asked: BTreeMap::new(),
+        round: 0,
+        is_whole: false,
+        due: Some(tx.now),
+        until: tx.now + WANTED_FOR,
+    })
+}
+
+pub(crate) fn history_requests_due(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Option<Time>> {
+    let Some(wanted) = tx.get::<WantedHistory>(uri.to_string())? else { return Ok(None) };
+    let group = tx.get::<Group>(uri.to_string())?;
+    let is_shared =
+        group.is_some_and(|it| it.ledger.policy.shared_history && it.check_member().is_ok());
+    Ok(wanted.due.filter(|_| is_shared))
+}
+
+/// The requests of one round, or those that take the earlier ones back. Each has the member that it is for.
+pub fn history_requests(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<(Address, PostNote)>> {
+    let Some(wanted) = tx.get::<WantedHistory>(uri.to_string())? else { return Ok(Vec::new()) };
+    let (me, chain) = (load_me(tx)?.address, load_chain(tx, uri)?);
+    let is_next = |member: &&Address| match wanted.asked.get(*member) {
+        Some(parts) => *parts == 0 && (wanted.is_whole || wanted.round >= ROUNDS.len() - 1),
+        None => !wanted.is_whole && **member != me,
+    };
+    let mut members: Vec<_> = chain.members().filter(is_next).collect();
+    // Those who have been there longest have the most.
+    members.sort_by_key(|member| chain.seats.get(*member).map(|seat| seat.joined));
+    let (through, most) = match wanted.is_whole {
+        true => (0, limits::MEMBERS),
+        false => (wanted.through, round_of(wanted.round).0),
+    };
+    let request = |to: &Address| {
+        let note = Note::HistoryRequest { to: to.clone(), through };
+        (to.clone(), PostNote { conversation: uri.id, sequence: 0, note })
+    };
+    Ok(members.into_iter().take(most).map(request).collect())
+}
+
+pub fn note_history_requested(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    requests: &[(Address, PostNote)],
+) -> Result<()> {
+    let takes_back =
+        |(_, post): &(_, PostNote)| matches!(post.note, Note::HistoryRequest { through: 0, .. });
+    tx.amend(uri.to_string(), |wanted: &mut WantedHistory| {
+        for (member, _) in requests {
+            wanted.asked.entry(member.clone()).or_default();
+        }
+        if wanted.is_whole {
+            wanted.due = wanted.due.filter(|_| !requests.iter().all(takes_back));
+            return;
+        }
+        let is_answered = wanted.asked.values().any(|parts| *parts > 0);
+        let is_over = is_answered && wanted.round >= ROUNDS.len() - 2;
+        wanted.due = (!is_over).then(|| tx.now + round_of(wanted.round).1);
+        wanted.round += 1;
+    })
+}
+
+fn round_of(round: usize) -> (usize, Duration) {
+    ROUNDS[round.min(ROUNDS.len() - 1)]
+}
+
+/// Only a member can give a part, and only so many.
+pub(crate) fn take_history_parcel(tx: &Tx<'_>, uri: &ConversationUri, sealed: &[u8]) -> Result<()> {
+    let (me, wanted) = (load_me(tx)?, tx.get::<WantedHistory>(uri.to_string())?);
+    let parcel = open_for_me::<HistoryParcel>(tx, uri, (&me.address, me.device), sealed)?;
+    let Some((mut wanted, HistoryParcel { media, giver, signature })) = wanted.zip(parcel) else {
+        return Ok(());
+    };
+    let is_seated = load_seat(tx, uri, &giver.address)?.is_some_and(|seat| seat.pin == giver.pin);
+    if !is_seated || giver.verify(&signed_part(uri, me.device, &media), &signature).is_err() {
+        return emit_unreadable(tx, "forged", None);
+    }
+    let parts = wanted.asked.entry(giver.address.clone()).or_default();
+    if *parts >= PARTS || media.size > PART_BYTES {
+        return emit_unreadable(tx, "unsupported", Some(&giver.address));
+    }
+    if tx.first_sight("history-part", media.download.hash())? {
+        *parts += 1;
+        tx.put(&wanted)?;
+        tx.put(&IncomingPart {
+            from: giver.address,
+            media,
+            group: Some(uri.clone()),
+            messages: 0,
+        })?;
+    }
+    Ok(())
+}
+
+pub fn apply_shared_part(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    part: &IncomingPart,
+    plaintext: &[u8],
+) -> Result<()> {
+    let wanted = tx.get::<WantedHistory>(uri.to_string())?;
+    let Some((mut wanted, shared)) = wanted.zip(read_segment::<SharedMessage>(plaintext)) else {
+        return drop_part(tx, part, "unsupported");
+    };
+    let (chat, me, giver) = (Chat::Group(uri.clone()), load_me(tx)?.address, &part.from);
+    let seat = load_seat(tx, uri, giver)?;
+    let is_doubted = seat.map_or(Ok(true), |seat| is_in_doubt(tx, giver, seat.pin))?;
+    let mut restorer = Restorer::silent(tx)?;
+    for SharedMessage { from, letter, unverified } in shared {
+        let mut message = StoredMessage {
+            stored_at: letter.sent_at.min(wanted.until - WANTED_FOR),
+            unread: false,
+            quiet: true,
+            unverified: unverified || is_doubted,
+            passed_on: from != *giver,
+            ..StoredMessage::arrived(tx, &chat, &from, letter, Route::Conversation, false)
+        };
+        let sequence = message.counter;
+        if from != me
+            && (1..=wanted.through).contains(&sequence)
+            && message.is_lasting()
+            && message.content.clean().is_ok()
+            && check_group_content(tx, &chat, &message.content).is_ok()
+            && sequenced_within(tx, uri, sequence..sequence + 1)?.is_empty()
+        {
+            restorer.restore(&mut message)?;
+        }
+    }
+    let messages = restorer.finish()?;
+    if !wanted.is_whole && !sequenced_within(tx, uri, 1..2)?.is_empty() {
+        (wanted.is_whole, wanted.due) = (true, Some(tx.now));
+        tx.put(&wanted)?;
+    }
+    tx.take::<IncomingPart>(part.key())?;
+    if messages > 0 {
+        emit(tx, &Event::SharedHistory { uri: uri.clone(), messages })
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,232 @@
+//! Adding messages that another device has kept: in an archive, in the backup, or in a handover.
+
+use std::collections::{BTreeMap, btree_map::Entry};
+
+use restante_db::Row;
+use restante_protocol::{Address, Bytes, Time};
+
+use super::{
+    chats::{observe_in_chat, reach_position},
+    eras::{align_era, is_other_key, key_of_message, renumber_era},
+    gaps::{fill_gap, missing_in},
+    mark_read,
+    messages::{find_message, save_message, write_message},
+    query::row_for_restored,
+    search::IndexBatch,
+    stored::{StoredMessage, identity_of},
+};
+use crate::{
+    account::{Joined, Settings},
+    deferred::{Wait, WaitKind, count_of_kinds, wake},
+    error::Result,
+    events::emit_message,
+    identity::load_contact,
+    link::tell_own_devices,
+    model::{Chat, Standing, State},
+    tx::Tx,
+    wire::{Cleared, Deletion, OwnNote},
+};
+
+/// What has become of a message that was offered.
+pub(crate) enum Restored {
+    /// It `is_ahead` if this device knows of a later tick, or that it has been read.
+    Stored { row: Row, is_ahead: bool },
+    /// The user has deleted it, or it is older than they keep messages.
+    Deleted,
+    /// It is mail that this device missed, from someone who is blocked.
+    Blocked,
+}
+
+/// Restores many messages in one transaction. What they share is read and written once.
+pub(crate) struct Restorer<'a> {
+    tx: &'a Tx<'a>,
+    joined: Time,
+    /// Whether what was written after `joined` raises events, as mail that this device has missed.
+    announces: bool,
+    oldest: Time,
+    has_early_ticks: bool,
+    chats: BTreeMap<Chat, ChatRun>,
+    index: IndexBatch,
+    added: u64,
+}
+
+struct ChatRun {
+    cleared: Option<Time>,
+    has_gaps: bool,
+    last: Option<EraRun>,
+}
+
+/// Successive messages of one era.
+struct EraRun {
+    /// As they came.
+    given: (u32, Option<Bytes<8>>),
+    era: u32,
+    highest: u64,
+}
+
+/// A message as another device needs it.
+pub(crate) fn for_export(tx: &Tx<'_>, mut message: StoredMessage) -> Result<StoredMessage> {
+    if let Chat::Direct(with) = &message.chat {
+        message.key = key_of_message(tx, with, message.era, message.key)?;
+    }
+    Ok(message)
+}
+
+impl<'a> Restorer<'a> {
+    pub(crate) fn new(tx: &'a Tx<'a>) -> Result<Self> {
+        let (Joined(joined), kept) = (tx.single()?, tx.single::<Settings>()?.history_retention);
+        Ok(Self {
+            tx,
+            joined,
+            announces: true,
+            oldest: kept.map_or(Time::default(), |kept| tx.certain - kept),
+            has_early_ticks: count_of_kinds(tx, &[WaitKind::Message])? > 0,
+            chats: BTreeMap::new(),
+            index: IndexBatch::default(),
+            added: 0,
+        })
+    }
+
+    /// One that raises no event.
+    pub(crate) fn silent(tx: &'a Tx<'a>) -> Result<Self> {
+        Ok(Self { announces: false, ..Self::new(tx)? })
+    }
+
+    /// A message that is known only moves forward, and so does `message`.
+    pub(crate) fn restore(&mut self, message: &mut StoredMessage) -> Result<Restored> {
+        let tx = self.tx;
+        if let Some(known) = find_message(tx, &message.chat, &message.from, message.id)? {
+            return merge_known(tx, known, message);
+        }
+        let run = match self.chats.entry(message.chat.clone()) {
+            Entry::Occupied(run) => run.into_mut(),
+            Entry::Vacant(run) => run.insert(ChatRun::begin(tx, &message.chat)?),
+        };
+        if message.stored_at < self.oldest || is_deleted(tx, message, run.cleared)? {
+            return Ok(Restored::Deleted);
+        }
+        let is_missed = message.stored_at.min(message.sent_at) > self.joined;
+        let is_news = self.announces && is_missed;
+        if is_news
+            && let (Chat::Direct(with), None) = (&message.chat, &message.ticks)
+            && load_contact(tx, with)?.standing == Standing::Blocked
+        {
+            return Ok(Restored::Blocked);
+        }
+
+        let mut new = message.clone();
+        new.era = run.place(tx, message, is_missed)?;
+        new.stored_at = new.stored_at.min(tx.now);
+        // Whose receipts were counted is known only to the device that counted them.
+        new.group.take_if(|_| message.ticks.is_some());
+        new.row = 0;
+        let row = row_for_restored(tx, new.stored_at)?;
+        write_message(tx, &mut new, Some(row))?;
+        self.index.add(&new);
+        self.added += 1;
+        if run.has_gaps {
+            fill_gap(tx, &new)?;
+        }
+        if self.has_early_ticks {
+            wake(tx, &Wait::Message(&new.chat, new.id))?;
+        }
+        if is_news && !new.quiet {
+            emit_message(tx, row)?;
+        }
+        Ok(Restored::Stored { row, is_ahead: false })
+    }
+
+    /// Returns how many messages were new here.
+    pub(crate) fn finish(self) -> Result<u64> {
+        for (chat, run) in self.chats {
+            run.last.map_or(Ok(()), |last| last.end(self.tx, &chat))?;
+        }
+        self.index.write(self.tx).map(|()| self.added)
+    }
+}
+
+impl ChatRun {
+    fn begin(tx: &Tx<'_>, chat: &Chat) -> Result<Self> {
+        let cleared = tx.get::<Cleared>(chat.to_string())?.map(|cleared| cleared.before);
+        Ok(Self { cleared, has_gaps: missing_in(tx, chat)? > 0, last: None })
+    }
+
+    /// The era that `message` has on this device.
+    fn place(&mut self, tx: &Tx<'_>, message: &StoredMessage, is_missed: bool) -> Result<u32> {
+        let (chat, given) = (&message.chat, (message.era, message.key));
+        if let Some(ended) = self.last.take_if(|last| last.given != given) {
+            ended.end(tx, chat)?;
+        }
+        let last = match (&mut self.last, chat) {
+            (Some(last), _) => last,
+            (last, Chat::Direct(with)) if message.key.is_some() => {
+                let era = era_here(tx, with, message, is_missed)?;
+                last.insert(EraRun { given, era, highest: 0 })
+            }
+            (last, _) => last.insert(EraRun { given, era: message.era, highest: 0 }),
+        };
+        last.highest = last.highest.max(message.counter);
+        Ok(last.era)
+    }
+}
+
+impl EraRun {
+    /// Makes sure that what is written next sorts after them.
+    fn end(self, tx: &Tx<'_>, chat: &Chat) -> Result<()> {
+        match self.given {
+            (_, Some(_)) => observe_in_chat(tx, chat, Some(self.era), self.highest).map(drop),
+            (_, None) => reach_position(tx, chat, self.era, self.highest),
+        }
+    }
+}
+
+/// This device may have met the contact under a later key than the history has, and so have begun
+/// with the same era.
+fn era_here(tx: &Tx<'_>, with: &Address, message: &StoredMessage, is_missed: bool) -> Result<u32> {
+    let contact = load_contact(tx, with)?;
+    let was_replaced = contact.former_pins.iter().any(|pin| message.key == Some(pin.prefix()));
+    if contact.pin.is_some()
+        && is_other_key(message.key, contact.pin)
+        && (was_replaced || !is_missed)
+    {
+        renumber_era(tx, &message.chat, contact.pin, message.era.saturating_add(1))?;
+    }
+    align_era(tx, with, message.era, message.key)
+}
+
+/// For a message that is not in the history, of a chat that the user may have `cleared`.
+fn is_deleted(tx: &Tx<'_>, message: &StoredMessage, cleared: Option<Time>) -> Result<bool> {
+    let identity = identity_of(&message.chat, &message.from, message.id);
+    if Some(message.stored_at) < cleared || tx.get::<Deletion>(&identity)?.is_some() {
+        return Ok(true);
+    }
+    // It went by its age here, and came later to another device, which has to be told.
+    let was_cleared = cleared.is_some() && tx.has_seen("message", &identity)?;
+    if was_cleared {
+        tx.put(&Deletion::of(message))?;
+        tell_own_devices(tx, OwnNote::Deleted(Deletion::of(message)), None)?;
+    }
+    Ok(was_cleared)
+}
+
+fn merge_known(
+    tx: &Tx<'_>,
+    mut known: StoredMessage,
+    other: &mut StoredMessage,
+) -> Result<Restored> {
+    let is_sent = |message: &StoredMessage| matches!(message.state(), Some(state) if state != State::Queued && state != State::Failed);
+    let are_sent = is_sent(&known) && is_sent(other);
+    let has_later_tick = are_sent && known.state() > other.state();
+    if has_later_tick {
+        other.ticks.clone_from(&known.ticks);
+    } else if are_sent && other.state() > known.state() {
+        known.ticks.clone_from(&other.ticks);
+        save_message(tx, &mut known)?;
+    }
+    let is_ahead = has_later_tick || (other.unread && !known.unread);
+    other.unread &= known.unread;
+    if !other.unread {
+        mark_read(tx, &mut known)?;
+    }
+    Ok(Restored::Stored { row: known.row, is_ahead })
+}

@@ -1,0 +1,82 @@
+//! Saving files to the backup, and reading them from it.
+
+use restante_db::Row;
+use restante_engine::{
+    backup::{self, OpenBackup, Sealed},
+    wire::MediaRef,
+};
+
+use super::{again_if_overtaken, is_lasting};
+use crate::{Error, ErrorCode, Result, client::Core};
+
+/// A file in the backup, and the version that listed it.
+pub(crate) struct SavedFile(u64, Sealed);
+
+impl Core {
+    /// Each chunk is a write of its own, so a large file resumes.
+    pub(crate) async fn save_files(&self) -> Result<()> {
+        let _lock = self.lock_backup().await?;
+        let save = || async {
+            let rows = self.store.read(backup::files_to_save)?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let mut open = self.open_backup(false).await?;
+            // The daily run repairs it.
+            if open.problem.is_some() {
+                return Ok(());
+            }
+            for row in rows {
+                self.save_file(&mut open, row).await?;
+            }
+            Ok(())
+        };
+        match again_if_overtaken(save).await {
+            Err(error) if is_lasting(&error) => tracing::warn!("files are left for later: {error}"),
+            saved => saved?,
+        }
+        self.store.write_unsynced(backup::finish_files)
+    }
+
+    async fn save_file(&self, open: &mut OpenBackup, row: Row) -> Result<()> {
+        while let Some((file, index)) = self.store.write_unsynced(|tx| open.next_chunk(tx, row))? {
+            let data = match self.cached_or_sent_chunk(&file, index).await {
+                Ok(data) => data,
+                Err(error) => {
+                    tracing::warn!("a file is not in the backup: {error}");
+                    // Its sender's relay may be back tomorrow.
+                    let is_gone = error.is_final();
+                    return if is_gone {
+                        self.store.write_unsynced(|tx| backup::give_up_file(tx, row))
+                    } else {
+                        Ok(())
+                    };
+                }
+            };
+            if let Some(change) = self.store.write_unsynced(|tx| open.add_chunk(tx, &file, data))? {
+                self.commit_change(open, change).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn find_saved_file(&self, media: &MediaRef) -> Result<Option<SavedFile>> {
+        if !self.store.read(backup::wants_backup)? {
+            return Ok(None);
+        }
+        let manifest = again_if_overtaken(|| self.peek_at_manifest()).await?;
+        Ok(manifest.and_then(|(version, it)| Some(SavedFile(version, it.file(media)?.clone()))))
+    }
+
+    pub(crate) async fn saved_chunk(
+        &self,
+        SavedFile(version, content): &SavedFile,
+        index: u64,
+    ) -> Result<Vec<u8>> {
+        self.read_chunk(*version, content, index as usize).await?.ok_or_else(|| {
+            let message =
+                format!("chunk {index} of the backup's copy of the file is missing or changed");
+            Error::refused(ErrorCode::BackupDamaged, message)
+        })
+    }
+}
