@@ -13,25 +13,16 @@ use anyhow::{Context, Result, ensure};
 use restante::{Client, Draft, MessageId, Options, Query};
 use serde_json::{Value, json};
 
-use super::{Rig, chat_with, deliver, round, summary};
+use super::{
+    Rig, chat_with, deliver, round, summary,
+    texts::{sentence, text_for},
+};
 
 const CHATS: usize = 8;
 const PAGE: usize = 50;
 const QUERY_RUNS: usize = 30;
 const SEND_RUNS: usize = 100;
 
-/// The commonest words, in order. Made-up ones follow them.
-const WORDS: &str = "the you and that for have this with are not can will what just about tomorrow \
-    meeting thanks today please dinner weekend station project morning photos running tickets";
-const SYLLABLES: [&str; 16] = [
-    "ba", "con", "de", "fi", "gra", "hel", "ju", "ki", "lo", "mar", "ne", "por", "ri", "stu", "ta",
-    "vel",
-];
-const VOCABULARY: f64 = 20_000.0;
-const CHINESE_WORDS: [&str; 16] = [
-    "我们", "明天", "北京", "见面", "会议", "谢谢", "今天", "晚饭", "周末", "车站", "项目", "早上",
-    "照片", "可以", "没有", "时间",
-];
 const RARE_WORD: &str = "zeppelin";
 const RARE_EVERY: usize = 10_000;
 
@@ -112,7 +103,7 @@ pub(super) async fn run(Args { messages, fill_in }: Args) -> Result<Value> {
 fn fill(client: &Client, contacts: &[Client], messages: usize) -> Result<MessageId> {
     let mut deep = None;
     for (number, contact) in (0..messages).zip(contacts.iter().cycle()) {
-        let mut text = if number % 10 == 9 { chinese_sentence() } else { sentence() };
+        let mut text = text_for(number);
         if number % RARE_EVERY == 0 {
             text = format!("{text} {RARE_WORD}");
         }
@@ -137,27 +128,6 @@ fn measure(client: &Client, mut query: Query) -> Result<Value> {
     let mut report = summary(timings);
     report["found"] = found.into();
     Ok(report)
-}
-
-/// Words whose frequency falls with their rank, as in real text.
-fn sentence() -> String {
-    let word = |_| {
-        let rank = VOCABULARY.powf(rand::random()) as usize - 1;
-        let made_up = || {
-            let digits = std::iter::successors(Some(rank), |rest| Some(rest / SYLLABLES.len()));
-            digits
-                .take_while(|rest| *rest > 0)
-                .map(|rest| SYLLABLES[rest % SYLLABLES.len()])
-                .collect::<String>()
-        };
-        WORDS.split_whitespace().nth(rank).map_or_else(made_up, str::to_owned)
-    };
-    (0..rand::random_range(2..=20_u32)).map(word).collect::<Vec<_>>().join(" ")
-}
-
-fn chinese_sentence() -> String {
-    let word = |_| CHINESE_WORDS[rand::random_range(0..CHINESE_WORDS.len())];
-    (0..rand::random_range(2..=12_u32)).map(word).collect()
 }
 
 /// Syncs the copy, so that writing it back does not slow what is measured next.

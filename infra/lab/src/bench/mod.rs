@@ -2,6 +2,7 @@
 
 mod appending;
 mod backlog;
+mod backup;
 mod changes;
 mod cold;
 mod contacts;
@@ -12,9 +13,12 @@ mod group;
 mod history;
 mod idle;
 mod link;
+mod linking;
+mod made_up_archive;
 mod network;
 mod rig;
 mod sandbox;
+mod texts;
 
 use std::{
     io::{self, Write},
@@ -50,6 +54,13 @@ pub(crate) enum Bench {
     Files(files::Args),
     /// Paging, searching and sending with a large history
     History(history::Args),
+    /// Time and memory to bring a large history to a new device
+    Linking(linking::Args),
+    /// What the backup costs in a month, for someone who writes 20 texts a day and receives 20
+    Backup(backup::Args),
+    /// The new device of `linking`, in a process of its own
+    #[command(hide = true)]
+    NewDevice(linking::NewDevice),
     /// One direction of `files`, in a process of its own
     #[command(subcommand, hide = true)]
     Transfer(files::Transfer),
@@ -68,6 +79,9 @@ impl Bench {
             Self::Idle => idle::run().await,
             Self::Files(args) => files::run(args).await,
             Self::History(args) => history::run(args).await,
+            Self::Linking(args) => linking::run(args).await,
+            Self::Backup(args) => backup::run(args).await,
+            Self::NewDevice(device) => device.run().await,
             Self::Transfer(transfer) => transfer.run().await,
         }?;
         Ok(writeln!(io::stdout(), "{report}")?)

@@ -28,6 +28,8 @@ pub(super) struct Rig {
     pub(super) stack: Stack,
     /// The secret of a manager that the stack and every client trust.
     pub(super) manager: [u8; 32],
+    /// What each account's keys derive from, with its address.
+    pub(super) secret: [u8; 32],
     devices: Handle,
     _threads: Threads,
     folder: TempDir,
@@ -45,7 +47,14 @@ impl Rig {
         let runtime =
             Builder::new_multi_thread().worker_threads(DEVICE_THREADS).enable_all().build()?;
         let devices = runtime.handle().clone();
-        Ok(Self { stack, manager, devices, _threads: Threads(Some(runtime)), folder })
+        Ok(Self {
+            stack,
+            manager,
+            secret: rand::random(),
+            devices,
+            _threads: Threads(Some(runtime)),
+            folder,
+        })
     }
 
     pub(super) fn path(&self, name: &str) -> PathBuf {
@@ -60,6 +69,7 @@ impl Rig {
     pub(super) async fn register_in(&self, home: &Path, name: &str) -> Result<Client> {
         let (options, registration) =
             (self.options(home), Registration::new(name, self.stack.http()));
+        let registration = registration.recovery_secret(&self.secret);
         self.run(async move || Ok(Client::register(options, registration).await?.0)).await
     }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::Result;
-use restante::{Chat, Client, Query, Standing};
+use restante::{Chat, Client, Error, ErrorCode, Query, Standing};
 use restante_protocol::limits;
 
 use super::{model::Place, world::World};
@@ -12,10 +12,11 @@ use super::{model::Place, world::World};
 const AGES: Duration = limits::days(10_000);
 
 impl World {
-    /// The device changes a setting, the read-receipt policy, a timer or a group's preferences.
+    /// The device changes a setting, the read-receipt policy, a timer or a group's preferences, or
+    /// writes the backup.
     pub(super) async fn choose(&mut self, device: usize) -> Result<()> {
         let (person, step) = (self.model.owner(device), self.step);
-        let (place, kind) = (self.any_place(person)?, self.dice.below("choice", 3));
+        let (place, kind) = (self.any_place(person)?, self.dice.below("choice", 5));
         let (chat, span) = (self.model.chat(place), Some(AGES + Duration::from_secs(step)));
         let (name, about) = (self.model.device_name(device), self.model.place_name(place));
         self.log(format!("{name} makes choice {kind} about {about}"));
@@ -33,12 +34,29 @@ impl World {
                     policy.disabled_for = [format!("step{step}.a.test").parse()?].into();
                     client.set_read_receipt_policy(&policy).await?;
                 }
+                (3.., _) => drop(client.back_up().await?),
                 _ => drop(client.configure(|it| it.history_retention = span).await?),
             }
             Ok(())
         };
-        self.attempt(device, choose).await?.ok();
+        let failure = self.attempt(device, choose).await?.err();
+        let code =
+            failure.as_ref().and_then(|it| it.downcast_ref::<Error>()).map(Error::error_code);
+        if let Some(code @ (ErrorCode::BackupDamaged | ErrorCode::BackupRolledBack)) = code {
+            self.model.violations.insert(format!("false alarm: {name} has {}", code.as_str()));
+        }
         Ok(())
+    }
+
+    /// Describes each letter that a device lacks, and its account's backup or its handover has.
+    pub(super) fn missing_history(&self) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        for person in 0..self.model.people.len() {
+            let Some(&first) = self.model.devices_of(person).first() else { continue };
+            let has_backup = self.devices[first].client.has_backup()?;
+            found.extend(self.model.missing_history(person, has_backup));
+        }
+        Ok(found)
     }
 
     /// Describes each thing that a device shows otherwise than its account's first.
@@ -67,12 +85,13 @@ impl World {
         Ok(found)
     }
 
-    /// Each thing by its name. A message that only one of two devices has is not compared.
+    /// Each thing by its name. Which messages they have is compared apart.
     fn state_of(&self, device: usize) -> Result<BTreeMap<String, String>> {
         let (client, mut state) = (&self.devices[device].client, BTreeMap::new());
         let mut note =
             |what: String, value: &dyn std::fmt::Debug| state.insert(what, format!("{value:?}"));
         note("settings".into(), &client.settings()?);
+        note("the backup".into(), &client.has_backup()?);
         note("the receipt policy".into(), &client.read_receipt_policy()?);
         let contacts = client.contacts()?;
         for address in &self.model.people {

@@ -47,6 +47,7 @@ impl World {
         self.consents += consents.len() as u64;
         self.model.check_copies();
         self.model.violations.extend(self.disagreements()?);
+        self.model.violations.extend(self.missing_history()?);
         self.check_order()?;
         self.check_files().await?;
         Box::pin(self.check_admins()).await?;
@@ -80,7 +81,8 @@ impl World {
             overdue = self.open_obligations().await?;
             overdue.extend(self.model.stuck());
             if overdue.is_empty() && self.has_all_arrived()? {
-                return Ok(true);
+                // The backup is written once a day.
+                return Ok(self.missing_history()?.is_empty());
             }
         }
         let is_overdue = !overdue.is_empty();
@@ -99,6 +101,9 @@ impl World {
                 self.consent(consents).await?;
                 self.catch_up(&self.model.active()).await?;
                 if self.has_all_arrived()? {
+                    if !self.missing_history()?.is_empty() {
+                        break;
+                    }
                     return Ok(());
                 }
             }

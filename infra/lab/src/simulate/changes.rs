@@ -31,7 +31,7 @@ impl World {
             Ok(Client::request_device(setup.fresh_options(), NAMES[person], &url).await?)
         };
         let (client, code) = self.insist(first, request).await?;
-        let id = client.device();
+        let (id, handed) = (client.device(), self.model.lasting(first));
         let approve = async |first: Client| -> Result<()> {
             first.sync().await?;
             if !is_listed(&first, id)? {
@@ -41,6 +41,7 @@ impl World {
         };
         self.insist(first, approve).await?;
         let device = self.add_device(person, client, setup);
+        self.model.hand_over(first, device, handed);
         self.insist(device, sync).await?;
         self.finish_setup(device).await
     }

@@ -110,6 +110,9 @@ impl World {
         };
         self.files.extend(file.map(|path| (self.model.next_letter(), id, path)));
         self.model.write(device, place, id, text, self.relays.now());
+        if self.devices[device].client.disappearing(&self.model.chat(place))?.is_some() {
+            self.model.time_last_letter();
+        }
         Ok(())
     }
 

@@ -131,6 +131,7 @@ impl Model {
             accepted: None,
             confirmed: false,
             connected,
+            timed: false,
             for_old_keys,
             resent: false,
             from_old_keys: false,

@@ -7,6 +7,7 @@ mod accounts;
 mod admins;
 mod facts;
 mod findings;
+mod history;
 mod observe;
 mod order;
 mod owed;
@@ -74,6 +75,8 @@ struct Reader {
     linked_in_step: u64,
     /// If it was recovered: the earlier letters that no device of its account had shown.
     inherited: BTreeSet<usize>,
+    /// If it was linked: the device that approved it, and the letters that this had to hand over.
+    handover: Option<(usize, BTreeSet<usize>)>,
     retired: bool,
     /// Since when it must read nothing new, because it is retired or its account is suspended.
     stopped: Option<(Moment, Time)>,
@@ -147,6 +150,8 @@ struct Letter {
     confirmed: bool,
     /// Its writer stayed connected through an ending.
     connected: bool,
+    /// It was written under a timer, so no backup or handover has it.
+    timed: bool,
     /// It is direct, and for an account that has been reset or deleted.
     for_old_keys: bool,
     /// A later account of that person has shown it.

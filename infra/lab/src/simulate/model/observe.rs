@@ -26,6 +26,10 @@ impl Model {
                     self.take_report(device, reason, from.as_ref());
                 }
                 Event::IdentityChanged { address, .. } => self.take_warning(device, address),
+                Event::Backup { problem, .. } => {
+                    let name = self.device_name(device);
+                    self.violations.insert(format!("false alarm: {name} has {problem}"));
+                }
                 _ => {}
             }
         }

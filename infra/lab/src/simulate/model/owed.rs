@@ -147,7 +147,10 @@ impl Model {
         if letter.from_old_keys && matches!(letter.place, Place::Person(_)) {
             // Mail of the old keys is set aside, but a sibling still makes up for a restore.
             let is_owed = reader.once_shown.contains(&number)
-                && self.devices_of(reader.person).into_iter().any(|it| self.shows(it, number));
+                && self
+                    .devices_of(reader.person)
+                    .into_iter()
+                    .any(|it| self.shows(it, number) && !self.has_as_history(it, number));
             return (!is_owed).then_some(Cause::Ended);
         }
         // A contact never gives an author their own letters back.
@@ -155,8 +158,15 @@ impl Model {
             Place::Person(_) => [reader.person, letter.author].contains(&self.owner(*other)),
             Place::Group(group) => self.is_member(group, self.owner(*other)),
         };
-        let is_witness = |other| self.shows(other, number) || self.has_deleted(other, number);
-        let sources: BTreeSet<usize> = self.active().into_iter().filter(is_source).collect();
+        let is_witness = |other| {
+            (self.shows(other, number) && !self.has_as_history(other, number))
+                || self.has_deleted(other, number)
+        };
+        let sources: BTreeSet<usize> = self
+            .active()
+            .into_iter()
+            .filter(|it| is_source(it) && !self.has_as_history(*it, number))
+            .collect();
         let copies = sources.iter().filter_map(|it| self.devices[*it].store.shows.get(&number));
         let states: Vec<Option<State>> = copies.map(|shown| shown.state).collect();
         // A restore has put it back in the outbox, where it has met the ending.
