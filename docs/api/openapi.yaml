@@ -17,6 +17,7 @@ tags:
   - {name: Posting}
   - {name: Collecting}
   - {name: Files}
+  - {name: Backup}
   - {name: Conversations}
   - {name: Federation}
 
@@ -161,7 +162,7 @@ paths:
     post:
       operationId: setDevices
       tags: [Directory]
-      summary: Publish a newer device list, signed by its first device
+      summary: Link, revoke, promote or recover, by publishing a newer device list
       security: [{device: []}]
       requestBody:
         required: true
@@ -176,6 +177,27 @@ paths:
         '409': {$ref: '#/components/responses/Conflict'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /devices/logout:
+    post:
+      operationId: logOut
+      tags: [Directory]
+      summary: Have the relay refuse the calling device from now on
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -735,6 +757,91 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /backup:
+    post:
+      operationId: commitBackup
+      tags: [Backup]
+      summary: Make the backup exactly these objects
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/CommitBackup'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BackupHead'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /backup/fetch:
+    post:
+      operationId: fetchBackup
+      tags: [Backup]
+      summary: Fetch the backup's head
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/BackupHead'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /backup/uploads:
+    post:
+      operationId: stageBackup
+      tags: [Backup]
+      summary: Get URLs at which to put new objects
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/StageBackup'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Urls'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /backup/downloads:
+    post:
+      operationId: readBackup
+      tags: [Backup]
+      summary: Get URLs of objects that the head lists
+      security: [{device: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/ReadBackup'}}}
+      responses:
+        '200':
+          description: Done.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Urls'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /admissions:
     post:
       operationId: setAdmission
@@ -1002,7 +1109,7 @@ paths:
     post:
       operationId: postNote
       tags: [Conversations]
-      summary: Pass a receipt, key request or key between two members
+      summary: Pass a receipt, a key, shared history or a request for either between two members
       security: [{proof: []}]
       requestBody:
         required: true
@@ -1236,6 +1343,7 @@ components:
                       - suspended
                       - recipient_suspended
                       - registration_closed
+                      - backup_off
                       - not_local
                       - not_a_member
                       - invalid_secret
@@ -1271,7 +1379,7 @@ components:
           schema:
             allOf:
               - {$ref: '#/components/schemas/Problem'}
-              - {properties: {error: {enum: [over_budget, group_full]}}}
+              - {properties: {error: {enum: [over_budget, group_full, backup_full]}}}
     UpgradeRequired:
       description: The client and the relay speak different versions of the protocol.
       content:
@@ -1444,6 +1552,7 @@ components:
         - suspended
         - recipient_suspended
         - registration_closed
+        - backup_off
         - not_local
         - not_a_member
         - invalid_secret
@@ -1459,6 +1568,7 @@ components:
         - too_large
         - over_budget
         - group_full
+        - backup_full
         - upgrade_required
         - rate_limited
         - queue_full
@@ -1672,6 +1782,7 @@ components:
       required: [serial]
       properties: {serial: {$ref: '#/components/schemas/Count'}}
     SetDevices:
+      description: The first device of the list that it replaces signs the request. In a recovery, its own first device does.
       type: object
       required: [identity]
       properties:
@@ -1695,6 +1806,12 @@ components:
         olm_key: {$ref: '#/components/schemas/PublicKey'}
         prekeys: {$ref: '#/components/schemas/SignedPrekeys'}
         binding: {$ref: '#/components/schemas/Bytes32'}
+        label:
+          description: The device's label, padded and sealed under the code. 105 bytes in base64url.
+          type: string
+          minLength: 140
+          maxLength: 140
+          pattern: ^[A-Za-z0-9_-]{140}$
     FetchDeviceRequest:
       type: object
       required: [id]
@@ -1751,6 +1868,10 @@ components:
         generation: {$ref: '#/components/schemas/Count32'}
         invite_only: {type: boolean}
         record: {oneOf: [{$ref: '#/components/schemas/Blob'}, {type: 'null'}]}
+        logged_out:
+          description: The listed devices that have logged out.
+          type: array
+          items: {$ref: '#/components/schemas/DeviceId'}
         waiting:
           description: For the recovery key alone, who has identified mail waiting for the first device.
           type: array
@@ -1890,6 +2011,10 @@ components:
         mark: {$ref: '#/components/schemas/Bytes8', description: The inbox's mark after this request.}
         overflow: {$ref: '#/components/schemas/Count', description: Rises when a conversation's message or notice finds no room.}
         identity: {$ref: '#/components/schemas/Identity'}
+        logged_out:
+          description: The listed devices that have logged out.
+          type: array
+          items: {$ref: '#/components/schemas/DeviceId'}
         changes: {$ref: '#/components/schemas/Changes', description: If the log was asked for and could be read.}
         now: {$ref: '#/components/schemas/Time', description: The relay's time.}
     ReleaseInbox:
@@ -2047,6 +2172,50 @@ components:
       type: object
       required: [urls]
       properties: {urls: {type: array, items: {$ref: '#/components/schemas/SignedUrl'}}}
+    ObjectId:
+      description: The first half of an object's SHA-256. 16 bytes in base64url.
+      type: string
+      minLength: 22
+      maxLength: 22
+      pattern: ^[A-Za-z0-9_-]{21}[AQgw]$
+    BackupHead:
+      description: '`version` starts at 0 and rises with each commit. An empty backup has no `manifest` and no `saved_at`.'
+      type: object
+      required: [version, bytes, quota]
+      properties:
+        version: {$ref: '#/components/schemas/Count'}
+        manifest: {$ref: '#/components/schemas/ObjectId'}
+        bytes: {$ref: '#/components/schemas/Count'}
+        quota: {$ref: '#/components/schemas/Count', description: In bytes. It is 0 if this relay keeps no backups.}
+        saved_at: {$ref: '#/components/schemas/Time'}
+    StageBackup:
+      description: An upload counts for nothing until a commit lists it.
+      type: object
+      required: [objects]
+      properties:
+        objects:
+          type: array
+          items:
+            type: object
+            required: [sha256, length]
+            properties:
+              sha256: {$ref: '#/components/schemas/Digest'}
+              length: {$ref: '#/components/schemas/Count'}
+          maxItems: 4
+    CommitBackup:
+      description: '`replaces` is the version that the caller has read. The manifest comes first in `objects`, and at most 4 are new.
+        With none, the backup is deleted.'
+      type: object
+      required: [replaces, list, objects]
+      properties:
+        replaces: {$ref: '#/components/schemas/Count'}
+        list: {$ref: '#/components/schemas/ListVersion'}
+        objects: {type: array, items: {$ref: '#/components/schemas/ObjectId'}, maxItems: 10000}
+    ReadBackup:
+      type: object
+      required: [objects]
+      properties:
+        objects: {type: array, items: {$ref: '#/components/schemas/ObjectId'}, maxItems: 16}
     Rights:
       type: object
       required: [send, invite, remove]
@@ -2057,6 +2226,7 @@ components:
       properties:
         profile: {type: string, enum: [identity, bearer]}
         content_types: {type: array, items: {type: string}, maxItems: 8}
+        shared_history: {type: boolean, description: Members give someone who joins the earlier messages.}
     Candidate:
       type: object
       required: [address, pin, rights]
@@ -2290,6 +2460,7 @@ components:
         through: {$ref: '#/components/schemas/Count'}
         last: {$ref: '#/components/schemas/Count'}
         revision: {$ref: '#/components/schemas/Count'}
+        joined_after: {$ref: '#/components/schemas/Count', description: The last sequence before the caller's seat began.}
     CheckMembers:
       description: An admin is checked too, even if `members` is empty.
       type: object
@@ -2331,7 +2502,27 @@ components:
               properties:
                 to: {$ref: '#/components/schemas/Address'}
                 parcel: {$ref: '#/components/schemas/DeviceCopy'}
+        - type: object
+          required: [history_request]
+          properties:
+            history_request:
+              description: Asks for the messages up to this sequence. With 0 it takes the request back.
+              type: object
+              required: [to, through]
+              properties:
+                to: {$ref: '#/components/schemas/Address'}
+                through: {$ref: '#/components/schemas/Count'}
+        - type: object
+          required: [history]
+          properties:
+            history:
+              type: object
+              required: [to, parcel]
+              properties:
+                to: {$ref: '#/components/schemas/Address'}
+                parcel: {$ref: '#/components/schemas/DeviceCopy'}
     PostNote:
+      description: '`sequence` is ignored for `history_request` and `history`.'
       type: object
       required: [conversation, sequence, note]
       properties:
@@ -2413,6 +2604,24 @@ components:
               type: object
               required: [parcel]
               properties: {parcel: {$ref: '#/components/schemas/Blob'}}
+        - type: object
+          required: [history_request]
+          properties:
+            history_request:
+              type: object
+              required: [from, device, through]
+              properties:
+                from: {$ref: '#/components/schemas/Address'}
+                device: {$ref: '#/components/schemas/DeviceId'}
+                through: {$ref: '#/components/schemas/Count'}
+        - type: object
+          required: [history]
+          properties:
+            history:
+              type: object
+              required: [parcel]
+              properties:
+                parcel: {$ref: '#/components/schemas/Blob'}
         - type: object
           required: [invitation]
           properties:
