@@ -249,7 +249,7 @@ paths:
       security: [{device: []}]
       requestBody:
         required: true
-        content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        content: {application/json: {schema: {$ref: '#/components/schemas/FetchWelcome'}}}
       responses:
         '200':
           description: Done.
@@ -1793,6 +1793,13 @@ components:
           properties:
             prekeys: {$ref: '#/components/schemas/SignedPrekeys'}
             welcome: {$ref: '#/components/schemas/Blob'}
+        promotion: {$ref: '#/components/schemas/Blob'}
+    FetchWelcome:
+      type: object
+      properties:
+        promotion:
+          description: Asks for what the device needs to be the first, in place of its welcome.
+          type: boolean
     RestoreDevices:
       type: object
       required: [keys, invite_only]

@@ -245,6 +245,7 @@ async fn transfers_report_progress_outlast_a_suspension_and_can_be_cancelled() {
     options.on_progress = Some(Arc::new(move |progress: restante::Progress| {
         reported.store(progress.done, Ordering::Relaxed);
     }));
+    options.file_cache_bytes = 0;
     drop(bob);
     let phone = Phone::new(Client::open(options.clone()).unwrap());
     let first_chunk_moved = async || {

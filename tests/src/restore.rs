@@ -214,7 +214,7 @@ async fn what_the_first_release_did_not_journal_comes_back_from_the_devices() {
     let sent = [alice.say(&bob, "still here").await.id, carol.say(&bob, "and me").await.id];
     bob.say(&carol, "hello carol").await;
     world.settle(&[&linked, &carol, &bob, &alice]).await;
-    assert_eq!(linked.texts(&alice), ["still here"]);
+    assert_eq!(linked.texts(&alice), ["hello", "hi", "still here"]);
     assert_eq!(linked.texts(&carol), ["and me", "hello carol"]);
     assert_eq!([alice.state(sent[0]), carol.state(sent[1])], [State::DeliveredClient; 2]);
 }

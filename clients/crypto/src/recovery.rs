@@ -90,7 +90,7 @@ impl GenerationSecret {
 }
 
 /// Gives one device's drain keys, so the first device or the phrase can close its mailboxes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct MailboxSeed(Secret);
 

@@ -36,7 +36,7 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        4 => (0..DEVICES, 0..9_u8, any::<u8>()).prop_map(|(at, what, n)| Step::Change(at, what, n)),
+        4 => (0..DEVICES, 0..10_u8, any::<u8>()).prop_map(|(at, what, n)| Step::Change(at, what, n)),
         4 => (0..DEVICES, any::<prop::sample::Index>()).prop_map(|(to, note)| Step::Deliver(to, note)),
         1 => (0..DEVICES, 1..100_u64).prop_map(|(at, secs)| Step::Pass(at, secs)),
     ]
@@ -62,6 +62,8 @@ fn begin(tx: &Tx<'_>) -> Result<()> {
         position: None,
     };
     merge_entry(tx, OwnNote::Group(shared))?;
+    // Each has a list with itself alone.
+    tx.delete::<crate::wire::DeviceEntry>(crate::account::load_me(tx)?.device)?;
     for number in 0..MESSAGES {
         let (id, body) = (Bytes([number; 16]).into(), Body::Inline(Content::default()));
         let letter = Letter { id, counter: 1, sent_at: tx.now, lifetime: None, body };
@@ -92,6 +94,7 @@ fn change(tx: &Tx<'_>, what: u8, n: u8) -> Result<()> {
         7 => {
             delete_picked(tx, &restante_protocol::MessageId::from(Bytes([n % MESSAGES; 16])).into())
         }
+        8 => crate::replica::set_backup(tx, is_on),
         _ => delete_chat(tx, &chat(n)),
     }
 }
@@ -106,7 +109,15 @@ fn shown(tx: &Tx<'_>) -> Result<String> {
     let (settings, policy) = (tx.single::<Settings>()?, tx.single::<SharedPolicy>()?.policy);
     Ok(format!(
         "{:?}",
-        (contacts, groups, messages, settings, policy, timer_of(tx, &group().into())?)
+        (
+            contacts,
+            groups,
+            messages,
+            settings,
+            policy,
+            crate::backup::wants_backup(tx)?,
+            timer_of(tx, &group().into())?
+        )
     ))
 }
 

@@ -7,7 +7,7 @@ use restante_protocol::{
     Address, Code, DeviceId, Problem, PublicKey, QueueId, Transcript,
     api::{
         Done,
-        account::{FetchDeviceRequest, RequestDevice, SetDevices, Welcome},
+        account::{FetchDeviceRequest, FetchWelcome, RequestDevice, SetDevices, Welcome},
     },
     auth::Authorization,
     frame::inbox_listener,
@@ -49,9 +49,18 @@ impl Directory {
         })
     }
 
-    pub(crate) async fn welcome(&self, request: &Request) -> Result<Welcome, Problem> {
+    pub(crate) async fn welcome(
+        &self,
+        request: &Request,
+        call: FetchWelcome,
+    ) -> Result<Welcome, Problem> {
         let caller = self.context.authenticate(request).await?;
-        let welcome = self.context.store.welcome(caller.address(), caller.device).await?;
+        let (store, address) = (&self.context.store, caller.address());
+        let welcome = match call.promotion {
+            false => store.welcome(address, caller.device).await?,
+            true if caller.account.identity.first_device() != Some(caller.device) => None,
+            true => store.promotion(address).await?,
+        };
         Ok(Welcome {
             welcome: welcome
                 .ok_or_else(|| Problem::new(Code::NotFound, "nothing waits for this device"))?,
@@ -73,11 +82,14 @@ impl Directory {
             .ok_or_else(superseded)?;
         check_not_suspended(&account)?;
         check_sender(&signer, &account, new)?;
-        let old = account.identity;
-        if old == *new {
+        let old = &account.identity;
+        if old == new {
             return Ok(self.evict_all(&new.address, account.removed).await);
         }
-        check_succession(&old, new, DeviceId::of(&signer.key))?;
+        check_succession(old, new, DeviceId::of(&signer.key))?;
+        if new.first_device() != Some(DeviceId::of(&signer.key)) {
+            return self.promote(&account, call).await;
+        }
 
         let mut fresh = new.devices.iter().filter(|device| old.device(device.id()).is_none());
         let added = match (fresh.next(), fresh.next(), &call.added) {
@@ -103,7 +115,7 @@ impl Directory {
         } else if added.is_some() || !revokes {
             self.context.charge(&new.address, LINKS, 1).await?;
         }
-        if !store.replace_identity(&old, new, added, self.context.now()).await? {
+        if !store.replace_identity(old, new, added, self.context.now()).await? {
             return Err(Problem::new(
                 Code::Conflict,
                 "the device list has changed, or this device was linked before",
@@ -115,6 +127,25 @@ impl Directory {
             self.tell_authorities(&new.address).await;
         }
         Ok(Done {})
+    }
+
+    async fn promote(&self, account: &Account, call: SetDevices) -> Result<Done, Problem> {
+        let (old, new) = (&account.identity, &call.identity);
+        let has_same_devices = old.devices.len() == new.devices.len()
+            && old.device_ids().all(|device| new.device(device).is_some());
+        let Some(secrets) = call.promotion.filter(|_| has_same_devices) else {
+            let message =
+                "a promotion changes only the order, and brings the new first device its keys";
+            return Err(Problem::bad_request(message));
+        };
+        Problem::at_most("bytes in a promotion", secrets.len(), limits::WELCOME_BYTES)?;
+        if new.first_device().is_some_and(|first| account.logged_out.contains(&first)) {
+            return Err(Problem::new(Code::Conflict, "that device has logged out"));
+        }
+        self.context.charge(&new.address, LINKS, 1).await?;
+        let is_done =
+            self.context.store.promote(account, new, &secrets, self.context.now()).await?;
+        is_done.then_some(Done {}).ok_or_else(raced)
     }
 
     pub(crate) async fn log_out(&self, request: &Request) -> Result<Done, Problem> {

@@ -103,7 +103,9 @@ impl HttpFunction for Directory {
             RestoreDevices::ROUTE => {
                 request.answer(|call: RestoreDevices| self.restore_devices(request, call)).await
             }
-            FetchWelcome::ROUTE => request.answer(|_: FetchWelcome| self.welcome(request)).await,
+            FetchWelcome::ROUTE => {
+                request.answer(|call: FetchWelcome| self.welcome(request, call)).await
+            }
             PublishPrekeys::ROUTE => {
                 request.answer(|call: PublishPrekeys| self.publish_prekeys(request, call)).await
             }

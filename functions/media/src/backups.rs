@@ -95,7 +95,7 @@ impl Media {
         let owner = self.context.authenticate(request).await?.account.identity;
         let old = self.backup_of(&owner.address).await?;
         // The answer to this very commit may have been lost.
-        if old.objects.iter().map(|object| &object.id).eq(&objects) {
+        if old.version != replaces && old.objects.iter().map(|object| &object.id).eq(&objects) {
             self.sweep(&owner.address, old.folder).await?;
             return Ok(old.head(self.backup_quota));
         }

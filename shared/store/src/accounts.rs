@@ -112,6 +112,10 @@ fn welcome_key(address: &Address, device: DeviceId) -> Key {
     Key::of(address, format!("welcome#{device}"))
 }
 
+fn promotion_key(address: &Address) -> Key {
+    Key::of(address, "promotion")
+}
+
 pub(crate) fn record_key(address: &Address) -> Key {
     Key::of(address, "record")
 }
@@ -202,6 +206,32 @@ impl Store {
             }
         }
         commit_all(writes, Some(self.log_change(&new.recovery_key))).await
+    }
+
+    /// Replaces the list with `new`, and leaves `secrets` for its first device. Returns false if the
+    /// list has changed since it was read, or a device has logged out.
+    pub async fn promote(
+        &self,
+        account: &Account,
+        new: &Identity,
+        secrets: &Blob,
+        now: Time,
+    ) -> Result<bool> {
+        let list = (self.update_account(&account.identity, with_list(Item::default(), new), now))
+            .when("attribute_not_exists(deleting)")
+            .when("attribute_not_exists(logouts) OR logouts = :seen")
+            .value(":seen", number(account.logouts));
+        let item = Item::new(&promotion_key(&new.address)).with("body", binary(secrets));
+        commit_all(
+            vec![list, self.put_journalled(item, now)],
+            Some(self.log_change(&new.recovery_key)),
+        )
+        .await
+    }
+
+    pub async fn promotion(&self, address: &Address) -> Result<Option<Blob>> {
+        let item = self.durable.get(promotion_key(address)).await?;
+        Ok(item.and_then(|item| Some(Blob(item.binary("body")?.to_vec()))))
     }
 
     /// Returns false if the account has changed since it was read.

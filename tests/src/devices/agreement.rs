@@ -35,15 +35,13 @@ async fn every_device_has_every_new_message_once_and_in_the_same_order() {
     world.settle(&[bob2, alice, bob, alice2]).await;
 
     let order = alice2.texts(bob);
-    assert_eq!(order[..4], ["in turn 0", "in turn 1", "in turn 2", "in turn 3"]);
-    let mut crossing = order[4..].to_vec();
+    assert_eq!(order[..6], ["hello", "hi", "in turn 0", "in turn 1", "in turn 2", "in turn 3"]);
+    let mut crossing = order[6..].to_vec();
     crossing.sort();
     assert_eq!(crossing, ["crossing 0", "crossing 1", "crossing 2", "crossing 3"]);
     assert_eq!(bob2.texts(alice), order);
     for (first, other) in [(alice, bob), (bob, alice)] {
-        let texts = first.texts(other);
-        assert_eq!(texts[..2], ["hello", "hi"]);
-        assert_eq!(texts[2..], order);
+        assert_eq!(first.texts(other), order);
     }
     for (device, _) in writers {
         assert_eq!(device.unreadable(), [""; 0]);
@@ -104,7 +102,7 @@ async fn the_read_receipt_policy_reaches_old_and_new_devices() {
     let id = alice.say(&bob, "seen this?").await.id;
     world.settle(&[&bob2]).await;
     assert_eq!(bob2.read_receipt_policy().unwrap(), policy);
-    assert_eq!(bob2.read(&alice.chat()).unwrap().len(), 1);
+    assert_eq!(bob2.read(&alice.chat()).unwrap().len(), 2);
     world.settle(&[&bob2, &bob, &alice]).await;
     assert_eq!(alice.state(id), State::DeliveredClient);
 
@@ -137,11 +135,11 @@ async fn receipts_that_come_before_their_message_are_kept_across_a_restart() {
     for device in [&bob, &alice2, &bob2, &alice2] {
         device.sync().await.unwrap();
     }
-    assert_eq!(alice2.texts(&bob), [""; 0]);
+    assert_eq!(alice2.texts(&bob), ["hello", "hi"]);
 
     let alice2 = alice2.reopen(|_| {});
     world.settle(&[&alice, &alice2]).await;
-    assert_eq!(alice2.texts(&bob), ["early"]);
+    assert_eq!(alice2.texts(&bob), ["hello", "hi", "early"]);
     assert_eq!([alice.state(id), alice2.state(id)], [State::Read; 2]);
     for device in [&alice, &alice2] {
         let tick = |event| match event {

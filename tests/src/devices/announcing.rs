@@ -28,7 +28,7 @@ async fn someone_who_was_blocked_when_a_device_was_linked_learns_of_it_when_the_
 
     assert_eq!(alice.say(&bob, "for both").await.route, Route::Anonymous);
     world.settle(&[&bob2, &bob]).await;
-    assert_eq!(bob2.texts(&alice), ["for both"]);
+    assert_eq!(bob2.texts(&alice), ["hello", "hi", "for both"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -43,7 +43,7 @@ async fn a_send_right_after_a_link_reaches_the_device_and_one_right_after_revoki
     let bob2 = world.link(&bob, "bob-2").await;
     alice.say(&bob, "after linking").await;
     bob2.sync().await.unwrap();
-    assert_eq!(bob2.texts(&alice), ["after linking"]);
+    assert_eq!(bob2.texts(&alice), ["hello", "hi", "after linking"]);
 
     // Once Alice has heard from it, she writes to its mailbox, which the relay cannot tie to it.
     world.settle(&[&alice, &bob, &bob2]).await;
@@ -51,7 +51,7 @@ async fn a_send_right_after_a_link_reaches_the_device_and_one_right_after_revoki
     alice.say(&bob, "after revoking").await;
 
     assert_eq!(bob2.sync().await.unwrap_err().code(), "unknown_device");
-    assert_eq!(bob2.texts(&alice), ["after linking"]);
+    assert_eq!(bob2.texts(&alice), ["hello", "hi", "after linking"]);
     bob.sync().await.unwrap();
     assert_eq!(bob.texts(&alice), ["hello", "hi", "after linking", "after revoking"]);
     assert_eq!(alice.contacts().unwrap()[0].devices, 1);
@@ -109,7 +109,7 @@ async fn a_sender_who_is_told_of_no_change_refreshes_the_list_by_itself() {
     bob.sync().await.unwrap();
     bob2.sync().await.unwrap_err();
     assert_eq!(bob.texts(&carol), ["one", "two", "three"]);
-    assert_eq!(bob2.texts(&carol), ["two"]);
+    assert_eq!(bob2.texts(&carol), ["one", "two"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -131,7 +131,7 @@ async fn a_sender_that_learns_of_a_device_late_sends_it_what_it_missed() {
     world.settle(&[&alice, &bob, &bob2]).await;
 
     assert_eq!(bob.texts(&alice), ["hello", "hi", "on its way"]);
-    assert_eq!(bob2.texts(&alice), ["on its way"]);
+    assert_eq!(bob2.texts(&alice), ["hello", "hi", "on its way"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,8 +2,12 @@
 
 mod agreement;
 mod announcing;
+mod keeping;
 mod keyless;
+mod labels;
 mod linking;
+mod logout;
+mod promotion;
 mod recovery;
 mod relinking;
 mod replica;

@@ -36,7 +36,7 @@ async fn a_revoked_device_is_linked_again_with_its_history() {
     world.settle(&[&laptop, &phone, &bob]).await;
     world.advance(limits::MINUTE);
     world.settle(&[&laptop, &phone, &bob]).await;
-    assert_eq!(laptop.texts(&bob), ["before", "meanwhile", "after"]);
+    assert_eq!(laptop.texts(&bob), ["hello", "hi", "before", "meanwhile", "after"]);
     assert_eq!(laptop.texts_in(&group), ["meanwhile"]);
     assert!(!laptop.settings().unwrap().presence && !phone.settings().unwrap().presence);
 }

@@ -89,14 +89,14 @@ async fn a_device_that_was_away_for_longer_than_mail_waits_learns_everything() {
     bob.say(phone, "unread").await;
     choose_privacy(phone, bob).await;
     pass_a_month(&world, &[phone, bob]).await;
-    assert_eq!(unread(laptop), ["regretted", "read"]);
+    assert_eq!(unread(laptop), ["hi", "regretted", "read"]);
 
     for _ in 0..2 {
         world.settle(&[laptop, phone, bob]).await;
     }
     assert_private(laptop, bob);
     assert!(laptop.groups().unwrap()[0].preferences.muted);
-    assert_eq!(laptop.texts(bob), ["read", "unread"]);
+    assert_eq!(laptop.texts(bob), ["hello", "hi", "read", "unread"]);
     assert_eq!([unread(phone), unread(laptop)], [["unread"]; 2]);
 }
 
@@ -120,7 +120,7 @@ async fn a_block_holds_for_the_mail_that_waited() {
 
         laptop.sync().await.unwrap();
         assert_eq!(standings(laptop), [("bob".to_owned(), Standing::Blocked)]);
-        assert_eq!(laptop.texts(bob), [""; 0]);
+        assert_eq!(laptop.texts(bob), ["hello", "hi"]);
     }
 }
 
@@ -193,7 +193,8 @@ async fn a_message_that_was_deleted_before_it_came_is_never_shown() {
     ids.into_iter().for_each(|id| phone.delete_message(id).unwrap());
     bob.say_in(&group, "kept").await;
     world.settle(&[phone, laptop]).await;
-    assert_eq!((laptop.texts(bob), laptop.texts_in(&group)), (vec![], vec!["kept".to_owned()]));
+    assert_eq!(laptop.texts(bob), ["hello", "hi"]);
+    assert_eq!(laptop.texts_in(&group), ["kept"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -184,7 +184,9 @@ async fn a_list_that_revokes_nothing_is_logged_only_so_often() {
     let (mut identity, devices) = (alice.identity.clone(), &alice.identity.devices);
     for count in 0..=limits::DEVICE_LINKS_PER_DAY {
         identity = identity.with_devices(&alice.identity_key, devices.clone());
-        let set = alice.call(stack, &SetDevices { identity: identity.clone(), added: None }).await;
+        let set = alice
+            .call(stack, &SetDevices { promotion: None, identity: identity.clone(), added: None })
+            .await;
         let expected = (count == limits::DEVICE_LINKS_PER_DAY).then_some(Code::OverBudget);
         assert_eq!(set.err().map(|problem| problem.error), expected);
     }

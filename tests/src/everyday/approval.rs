@@ -24,5 +24,5 @@ async fn a_device_that_connects_before_its_approval_goes_live_with_it() {
     alice.approve_device(&code).await.unwrap();
     tokio::time::timeout(PATIENCE, connection.ready()).await.unwrap().unwrap();
     bob.say(&alice, "welcome").await;
-    until("the laptop has it", || laptop.texts(&bob) == ["welcome"]).await;
+    until("the laptop has it", || laptop.texts(&bob) == ["hello", "hi", "welcome"]).await;
 }

@@ -101,6 +101,7 @@ async fn each_account_has_a_daily_budget_of_bytes() {
 async fn a_file_expires_even_if_its_objects_are_still_there() {
     let world = World::new().await;
     let (alice, bob) = world.pair().await;
+    let bob = bob.reopen(|options| options.file_cache_bytes = 0);
     let id = share(&alice, &bob, &write(&world, "photo", 100)).await.id;
     let folder = empty_folder(&world);
 

@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_linked_device_reads_writes_and_sees_the_ticks_from_then_on() {
+async fn a_linked_device_reads_writes_and_sees_the_ticks() {
     let world = World::new().await;
     let (group, [alice, bob, carol]) = trio(&world).await;
     group.say(&alice, "before").await;
@@ -18,7 +18,7 @@ async fn a_linked_device_reads_writes_and_sees_the_ticks_from_then_on() {
     let laptop = world.link(&bob, "laptop").await;
     group.say(&alice, "at once").await;
     world.settle(&[&laptop]).await;
-    assert_eq!(group.texts(&laptop), ["at once"]);
+    assert_eq!(group.texts(&laptop), ["before", "at once"]);
     assert_eq!(laptop.group(&group.uri).unwrap().title, "Allotment");
 
     let id = group.say(&laptop, "from the laptop").await.id;

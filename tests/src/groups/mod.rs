@@ -27,6 +27,7 @@ mod remote_members;
 mod scale;
 mod sending;
 mod shared_bodies;
+mod shared_history;
 mod succession;
 mod upkeep_bounds;
 mod withdrawals;

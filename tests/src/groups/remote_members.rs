@@ -92,7 +92,10 @@ async fn set_devices(
     added: Option<AddedDevice>,
 ) {
     account.identity = account.identity.clone().with_devices(&account.identity_key, devices);
-    account.call(home, &SetDevices { identity: account.identity.clone(), added }).await.unwrap();
+    account
+        .call(home, &SetDevices { promotion: None, identity: account.identity.clone(), added })
+        .await
+        .unwrap();
 }
 
 fn take_down(stack: &Stack, routes: &'static [&'static str]) {

@@ -116,7 +116,7 @@ async fn a_sibling_of_a_restored_store_also_shows_a_gap_for_what_only_the_contac
     world.stack.clear_faults();
 
     converse(&world, &[&alice, &bob, &laptop]).await;
-    assert_eq!(rows(&laptop, &alice.chat()), ["1 missing"]);
+    assert_eq!(rows(&laptop, &alice.chat()), ["hello", "hi", "1 missing"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

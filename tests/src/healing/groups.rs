@@ -91,7 +91,7 @@ async fn a_recovered_phone_gets_the_waiting_messages_even_if_their_author_has_le
 
         let bob = recover(&world, &lost, "recovered").await;
         converse(&world, &[&bob, if has_left { &alice } else { &carol }]).await;
-        assert_eq!(rows(&bob, &chat), ["waiting"], "{has_left}");
+        assert_eq!(rows(&bob, &chat), ["seen", "waiting"], "{has_left}");
     }
 }
 

@@ -31,7 +31,7 @@ async fn an_archive_in_a_folder_or_a_bucket_grows_by_what_is_new_and_restores_on
     let history = alice.history(&Query::chat(bob.chat())).unwrap();
     for (number, place) in places.iter().enumerate() {
         assert_eq!(alice.save_archive(place).await.unwrap(), 1);
-        let device = linked(&world, &alice, &format!("device-{number}")).await;
+        let device = world.link(&alice, &format!("device-{number}")).await;
         assert_eq!(device.restore_archive(place).await.unwrap(), 3);
         assert_eq!(device.restore_archive(place).await.unwrap(), 0);
         assert_eq!(device.history(&Query::chat(bob.chat())).unwrap(), history);
@@ -53,7 +53,7 @@ async fn a_message_that_was_queued_during_one_save_is_added_by_the_next() {
     alice.resume_uploads().await.unwrap();
     let second = alice.save_archive(&archive).await.unwrap();
 
-    let device = linked(&world, &alice, "alice-2").await;
+    let device = world.link(&alice, "alice-2").await;
     assert_eq!(device.restore_archive(&archive).await.unwrap(), 4);
     assert_eq!(first + second, 4);
 }
@@ -84,8 +84,9 @@ async fn a_damaged_or_foreign_archive_is_refused_and_harms_nothing() {
     alice.save_archive(&archive).await.unwrap();
     alice.say(&bob, "in a second segment").await;
     alice.save_archive(&archive).await.unwrap();
-    let device = linked(&world, &alice, "alice-2").await;
-    device.say(&bob, "its own").await;
+    let device = world.link(&alice, "alice-2").await;
+    device.restore_archive(&ArchiveLocation::Folder(world.path("none"))).await.unwrap_err();
+    device.queue(&bob.chat(), Draft::text("its own")).unwrap();
     let mut files = files_under(&world.path("archive"));
     files.sort();
     assert_eq!(files.len(), 3);
@@ -129,21 +130,22 @@ async fn revoking_and_recovering_change_the_archive_key_and_lose_no_history() {
     let world = World::new().await;
     let (alice, bob) = world.pair().await;
     let archive = folder_archive(&world);
+    alice.set_backup(false).await.unwrap();
     alice.save_archive(&archive).await.unwrap();
     let (revoked, kept) =
-        (linked(&world, &alice, "revoked").await, linked(&world, &alice, "kept").await);
+        (world.link(&alice, "revoked").await, linked(&world, &alice, "kept").await);
     assert_eq!(revoked.restore_archive(&archive).await.unwrap(), 2);
 
     alice.revoke_device(revoked.device()).await.unwrap();
     kept.say(&bob, "after revoking").await;
-    assert_eq!(kept.save_archive(&archive).await.unwrap(), 1);
+    assert_eq!(kept.save_archive(&archive).await.unwrap(), 3);
     revoked.restore_archive(&archive).await.unwrap_err();
     assert_eq!(revoked.texts(&bob), ["hello", "hi"]);
-    assert_eq!(kept.restore_archive(&archive).await.unwrap(), 2);
+    assert_eq!(kept.restore_archive(&archive).await.unwrap(), 0);
 
     let recovered = recover(&world, &alice, "recovered").await;
-    recovered.say(&bob, "after recovering").await;
     assert_eq!(recovered.restore_archive(&archive).await.unwrap(), 3);
+    recovered.say(&bob, "after recovering").await;
     assert_eq!(recovered.texts(&bob), ["hello", "hi", "after revoking", "after recovering"]);
     recovered.save_archive(&archive).await.unwrap();
     alice.restore_archive(&archive).await.unwrap_err();

@@ -36,7 +36,10 @@ async fn the_commands_page_search_and_archive() {
     let laptop = Cli::at(world.path("laptop"));
     let request = laptop.one(&["device", "request", "alice", "--relay", relay]).await;
     alice.ok(&["device", "approve", request["code"].as_str().unwrap()]).await;
-    assert_eq!(archive(&laptop, "restore", &remote).await, [json!({ "messages": 2 })]);
+    laptop.ok(&["sync"]).await;
+    alice.ok(&["send", "bob", "or never"]).await;
+    assert_eq!(archive(&alice, "save", &remote).await, [json!({ "messages": 1 })]);
+    assert_eq!(archive(&laptop, "restore", &remote).await, [json!({ "messages": 1 })]);
     assert_eq!(archive(&laptop, "restore", local).await, [json!({ "messages": 0 })]);
-    assert_eq!(laptop.texts("bob").await, ["Café at nine", "or at ten"]);
+    assert_eq!(laptop.texts("bob").await, ["Café at nine", "or at ten", "or never"]);
 }

@@ -74,11 +74,11 @@ async fn a_timer_covers_one_chat_on_every_device_and_keeps_its_messages_out_of_a
     alice2.say(&bob, "lasting").await;
     alice.sync().await.unwrap();
     assert_eq!(alice.texts(&bob), ["hello", "hi", "fleeting", "lasting"]);
-    assert_eq!(alice2.save_archive(&folder_archive(&world)).await.unwrap(), 2);
+    assert_eq!(alice2.save_archive(&folder_archive(&world)).await.unwrap(), 4);
 
     world.advance(DAY);
     assert_eq!(alice2.restore_archive(&folder_archive(&world)).await.unwrap(), 0);
-    assert_eq!(list(&alice2, |_| {}), ["another chat", "lasting"]);
+    assert_eq!(list(&alice2, |_| {}), ["hello", "hi", "another chat", "lasting"]);
     assert_eq!(alice.texts(&bob), ["hello", "hi", "lasting"]);
 }
 

@@ -20,7 +20,7 @@ fn search(person: &Person, words: &str) -> Vec<String> {
     list(person, |query| query.text = Some(words.to_owned()))
 }
 
-/// A new device of `first`, which has run once and has an empty history.
+/// A new device of `first`, which has run once.
 async fn linked(world: &World, first: &Person, label: &str) -> Person {
     let device = world.link(first, label).await;
     device.sync().await.unwrap();

@@ -138,7 +138,7 @@ async fn add_device(stack: &Stack, owner: &RawAccount, welcome: usize) -> Result
     devices.push(Device::certify(address, &owner.identity_key, public_key(&key), olm.public_key()));
     let identity = current.with_devices(&owner.identity_key, devices);
     let added = Some(AddedDevice { prekeys, welcome: Some(Blob(vec![1; welcome])) });
-    owner.call(stack, &SetDevices { identity, added }).await
+    owner.call(stack, &SetDevices { promotion: None, identity, added }).await
 }
 
 fn link() -> CreateLink {

@@ -26,7 +26,7 @@ use restante_dev::Stack;
 use crate::support::{World, raw::RawAccount};
 
 /// One past `limit` is too large, with the limit named, and `limit` itself is taken.
-async fn edge<T, E>(limit: usize, attempt: impl AsyncFn(usize) -> Result<T, E>)
+pub(crate) async fn edge<T, E>(limit: usize, attempt: impl AsyncFn(usize) -> Result<T, E>)
 where
     E: Into<restante::Error>,
 {

@@ -59,7 +59,10 @@ pub(super) async fn largest_account(stack: &Stack, name: &str) -> RawAccount {
         owner.identity = owner.identity.clone().with_devices(&owner.identity_key, devices);
         let welcome = Some(Blob(vec![1; limits::WELCOME_BYTES]));
         let added = Some(AddedDevice { prekeys, welcome });
-        owner.call(stack, &SetDevices { identity: owner.identity.clone(), added }).await.unwrap();
+        owner
+            .call(stack, &SetDevices { promotion: None, identity: owner.identity.clone(), added })
+            .await
+            .unwrap();
         publish_one_time_keys(stack, &mut linked).await;
     }
     owner

@@ -207,3 +207,17 @@ async fn names_come_from_flags_or_a_stacks_outputs_and_credentials_only_from_var
     admin.0.remove("AWS_ACCESS_KEY_ID");
     admin.refuses(&by_flag, "aws configure export-credentials").await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_operator_sees_a_backups_size_and_can_delete_it() {
+    let world = World::new().await;
+    let ((alice, _bob), admin) = (world.pair().await, Admin::of(&world.stack).await);
+    alice.back_up().await.unwrap();
+    let bytes = alice.backup_status().await.unwrap().bytes;
+    assert_eq!(admin.ok(&["account", "backup", "alice"]).await[0]["bytes"], bytes);
+    let deleted = admin.ok(&["account", "backup", "alice", "--delete"]).await;
+    assert_eq!(deleted, [json!({ "address": alice.address(), "bytes": 0, "saved_at": null })]);
+    world.stack.settle().await;
+    assert_eq!(crate::support::files_under(&world.stack.media_folder()), []);
+    assert_eq!(alice.back_up().await.unwrap(), 2);
+}

@@ -237,10 +237,11 @@ async fn probe(
     let scope = LinkScope { message: true, ..LinkScope::default() };
     let mut as_impostor = vec![
         body(&SetDevices {
+            promotion: None,
             identity: impostor.identity.clone(),
             added: Some(AddedDevice { prekeys, welcome: None }),
         }),
-        body(&SetDevices { identity: impostor.identity.clone(), added: None }),
+        body(&SetDevices { promotion: None, identity: impostor.identity.clone(), added: None }),
         body(&SetTokens { delivery: Bytes([1; 32]), presence: Bytes([2; 32]), grace: false }),
         body(&CreateLink { hash: wrong_link.hash(), scope, expires: None, uses: None }),
         body(&RevokeLink { id: Bytes([1; 16]).into() }),

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use restante_protocol::{
     Code, Problem,
     api::{
-        Call, account, changes, conversation, federation, lookup, mailbox, media, post, queue, wake,
+        Call, account, backup, changes, conversation, federation, lookup, mailbox, media, post,
+        queue, wake,
     },
     frame::{self, Action, ClientFrame, ServerFrame},
 };
@@ -55,9 +56,10 @@ fn check_action<A: Action>() -> &'static str {
 #[test]
 fn every_route_of_the_template_is_described() {
     let checked = each!(check_route:
+        backup::{CommitBackup, FetchBackup, StageBackup, ReadBackup},
         account::{
             Register, DeleteAccount, ManageAccount, SetTokens, SetDevices, RequestDevice,
-            FetchDeviceRequest, RestoreDevices, FetchWelcome, PublishPrekeys, CreateLink,
+            FetchDeviceRequest, RestoreDevices, FetchWelcome, LogOut, PublishPrekeys, CreateLink,
             RevokeLink, SaveRecord, FetchRecord, ReportAbuse
         },
         changes::{ReadChanges},

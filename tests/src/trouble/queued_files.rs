@@ -12,7 +12,7 @@ const LINE: &str = "the minutes of a private meeting\n";
 #[tokio::test(flavor = "multi_thread")]
 async fn a_queued_file_arrives_as_it_was_although_the_original_is_deleted_or_changed() {
     let world = World::frozen().await;
-    let (alice, bob) = world.pair().await;
+    let (alice, bob) = without_cache(&world).await;
     for replacement in [None, Some(content().to_uppercase()), Some(String::new())] {
         let id = queue_file(&world, &alice, &bob);
         match replacement {
@@ -41,7 +41,7 @@ async fn the_copy_holds_no_plaintext() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_copy_goes_when_its_message_is_sent_cancelled_or_deleted() {
     let world = World::frozen().await;
-    let (alice, bob) = world.pair().await;
+    let (alice, bob) = without_cache(&world).await;
 
     alice.cancel(queue_file(&world, &alice, &bob)).unwrap();
     assert_eq!(copied_bytes(&alice), 0);
@@ -55,6 +55,12 @@ async fn the_copy_goes_when_its_message_is_sent_cancelled_or_deleted() {
     assert_eq!(bob.texts(&alice), ["hello", "hi", ""]);
 }
 
+/// The cache would keep the copy of a sent file.
+async fn without_cache(world: &World) -> (Person, Person) {
+    let (alice, bob) = world.pair().await;
+    (alice.reopen(|options| options.file_cache_bytes = 0), bob)
+}
+
 fn content() -> String {
     LINE.repeat(1_000)
 }
@@ -66,5 +72,5 @@ fn queue_file(world: &World, from: &Person, to: &Person) -> MessageId {
 }
 
 fn copied_bytes(person: &Person) -> usize {
-    files_under(&person.options.home.join("outbox")).iter().map(|(_, bytes)| bytes.len()).sum()
+    files_under(&person.options.home.join("files")).iter().map(|(_, bytes)| bytes.len()).sum()
 }

@@ -27,6 +27,9 @@ pub(crate) struct InboxState {
     pub(crate) drained: Option<Time>,
     /// When the last absence began that was longer than mail is kept.
     pub(crate) absent_since: Option<Time>,
+    /// When this device was made, unless that was in format 1.
+    #[serde(default)]
+    pub(crate) made: Option<Time>,
     /// When the store was brought forward from format 1.
     pub(crate) migrated: Option<Time>,
     /// When this device last found that it may have missed what the account's others have told it.

@@ -239,7 +239,6 @@ pub fn load_keyring(tx: &Tx<'_>) -> Result<Keyring> {
     tx.get("")?.ok_or_else(not_approved)
 }
 
-/// A device that has promoted another still has it, until that one says that it has.
 pub(crate) fn first_device_keyring(tx: &Tx<'_>) -> Result<Keyring> {
     let keyring = load_keyring(tx)?;
     keyring.identity_key()?;

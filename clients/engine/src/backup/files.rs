@@ -16,7 +16,7 @@ use super::{
 use crate::{
     error::Result,
     events::emit,
-    history::{CachedFile, FileSource, load_message, messages_with_id},
+    history::{CachedFile, FileSource, load_message},
     model::{Event, State},
     tx::{Record, Tx},
 };
@@ -66,17 +66,6 @@ pub(super) fn save_cached_files(
     Ok(())
 }
 
-/// For a backup that has been merged, so that a message which is not here has gone. Returns whether any has.
-pub(super) fn forget_deleted_files(tx: &Tx<'_>, manifest: &mut Manifest) -> Result<bool> {
-    let before = manifest.files.len();
-    for file in std::mem::take(&mut manifest.files) {
-        let mut files =
-            messages_with_id(tx, file.message)?.into_iter().filter_map(|it| it.content.file);
-        manifest.files.extend(files.any(|it| file_id(&it.media) == file.id).then_some(file));
-    }
-    Ok(manifest.files.len() < before)
-}
-
 /// Once a day at most.
 pub(super) fn report_dropped(tx: &Tx<'_>) -> Result<()> {
     if tx.first_sight("files-dropped", tx.now.periods(limits::DAY).to_be_bytes())? {
@@ -88,6 +77,9 @@ pub(super) fn report_dropped(tx: &Tx<'_>) -> Result<()> {
 impl OpenBackup {
     /// The chunk of a message's file that the backup lacks next, if it is to have it now.
     pub fn next_chunk(&self, tx: &Tx<'_>, row: Row) -> Result<Option<(FileSource, u64)>> {
+        if tx.get::<FileToSave>(row.to_be_bytes())?.is_none() {
+            return Ok(None);
+        }
         let message = load_message(tx, row)?;
         let message =
             message.filter(|it| it.lifetime.is_none() && it.state() != Some(State::Failed));
@@ -95,7 +87,7 @@ impl OpenBackup {
         let Some(file) = file.filter(|file| self.manifest.file(&file.media).is_none()) else {
             return give_up_file(tx, row).map(|()| None);
         };
-        // Another device would take a file without its message for a deleted one.
+        // A file leaves the backup with its message, so it must not be there without.
         if !is_saved(tx, row)? {
             return Ok(None);
         }
@@ -117,7 +109,14 @@ impl OpenBackup {
     ) -> Result<Option<BackupChange>> {
         let Some((mut manifest, at)) = self.with_file(tx, file)? else { return Ok(None) };
         let object = manifest.files[at].content.push(tx, data)?;
-        self.change(tx, manifest, vec![object]).map(Some)
+        let change = self.change(tx, manifest, vec![object])?;
+        // The chunk's own entry may be what does not fit.
+        let id = file_id(&file.media);
+        if change.known.manifest.files.iter().any(|listed| listed.id == id) {
+            return Ok(Some(change));
+        }
+        report_dropped(tx)?;
+        give_up_file(tx, file.message).map(|()| None)
     }
 
     /// The manifest with an entry for `file`, and where that is. Absent if its message has gone.
@@ -127,7 +126,7 @@ impl OpenBackup {
         let at = manifest.files.iter().position(|listed| listed.id == id).unwrap_or_else(|| {
             let at = manifest.files.partition_point(|listed| listed.stored_at <= message.stored_at);
             let (content, stored_at) = (Sealed::new(tx, file.media.size), message.stored_at);
-            manifest.files.insert(at, FileEntry { id, content, message: message.id, stored_at });
+            manifest.files.insert(at, FileEntry { id, content, stored_at });
             at
         });
         Ok(Some((manifest, at)))

@@ -1,10 +1,12 @@
 //! Taking in a handover, and then the backup, with the progress that the app is told of.
 
-use restante_protocol::{Address, ConversationUri};
+use std::time::Duration;
+
+use restante_protocol::{Address, ConversationUri, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    manifest::SegmentEntry,
+    manifest::{Reach, SegmentEntry},
     reading::OpenBackup,
     state::{BackupState, SETTING},
 };
@@ -57,19 +59,33 @@ impl Record for Progress {
     const KIND: &'static str = "history-progress";
 }
 
-/// Has the backup merged, which is at `version` or later.
+/// The handover goes first, but a device does not wait for long on one that has stopped.
+const HANDOVER_WAIT: Duration = Duration::from_secs(30);
+
+/// Has the backup merged at once, which is at `version` or later.
 pub(crate) fn begin_restore(tx: &Tx<'_>, version: u64) -> Result<()> {
-    tx.touch(Job::FetchHistory(load_me(tx)?.address));
-    tx.update(|state: &mut BackupState| {
-        (state.is_restoring, state.version) = (true, state.version.max(version));
-    })
+    tx.update(|state: &mut BackupState| state.version = state.version.max(version))?;
+    restore_at(tx, Some(Time::default()))
 }
 
-pub(crate) fn take_part(
-    tx: &Tx<'_>,
-    HistoryPart { media, messages, left, backup }: HistoryPart,
-) -> Result<()> {
-    backup.map_or(Ok(()), |version| begin_restore(tx, version))?;
+pub(crate) fn await_handover(tx: &Tx<'_>) -> Result<()> {
+    restore_at(tx, Some(tx.now + HANDOVER_WAIT))
+}
+
+fn restore_at(tx: &Tx<'_>, time: Option<Time>) -> Result<()> {
+    tx.touch(Job::FetchHistory(load_me(tx)?.address));
+    tx.update(|state: &mut BackupState| state.restore_at = time)
+}
+
+pub(crate) fn take_part(tx: &Tx<'_>, part: HistoryPart) -> Result<()> {
+    let HistoryPart { media, messages, left, backup } = part;
+    let is_waiting = tx.single::<BackupState>()?.restore_at > Some(Time::default());
+    match backup {
+        Some(version) => begin_restore(tx, version)?,
+        None if is_waiting && left == 0 => restore_at(tx, None)?,
+        None if is_waiting => await_handover(tx)?,
+        None => {}
+    }
     tx.update(|progress: &mut Progress| progress.left = left)?;
     match media {
         Some(media) => {
@@ -80,11 +96,15 @@ pub(crate) fn take_part(
 }
 
 pub fn is_restoring(tx: &Tx<'_>) -> Result<bool> {
-    Ok(tx.single::<BackupState>()?.is_restoring)
+    Ok(tx.single::<BackupState>()?.restore_at.is_some_and(|at| at <= tx.now))
 }
 
-pub(crate) fn has_history_waiting(tx: &Tx<'_>, from: &Address) -> Result<bool> {
-    Ok(tx.any_within::<IncomingPart>(from)? || (*from == load_me(tx)?.address && is_restoring(tx)?))
+pub(crate) fn history_due(tx: &Tx<'_>, from: &Address) -> Result<Option<Time>> {
+    if tx.any_within::<IncomingPart>(from)? {
+        return Ok(Some(Time::default()));
+    }
+    let is_own = *from == load_me(tx)?.address;
+    Ok(tx.single::<BackupState>()?.restore_at.filter(|_| is_own))
 }
 
 pub fn next_incoming(tx: &Tx<'_>, from: &Address) -> Result<Option<IncomingPart>> {
@@ -120,15 +140,19 @@ pub fn advance_restore(tx: &Tx<'_>, merged: &SegmentEntry, rest: &[SegmentEntry]
     report_progress(tx, merged.messages)
 }
 
-pub fn finish_restore(tx: &Tx<'_>, backup: &OpenBackup) -> Result<()> {
+/// For a recovered device, it returns the place from which messages may be missing.
+pub fn finish_restore(tx: &Tx<'_>, backup: &OpenBackup) -> Result<Option<Reach>> {
     // The recovery record may have been lost, and the choice with it.
     if backup.head.manifest.is_some() && tx.get::<SharedSetting>(SETTING)?.is_none() {
         let (name, value) = (SETTING.to_owned(), true.to_string());
         tx.put(&SharedSetting { name, stamp: Stamp::default(), value })?;
     }
-    tx.update(|state: &mut BackupState| state.is_restoring = false)?;
+    restore_at(tx, None)?;
+    let is_recovered =
+        tx.update(|state: &mut BackupState| std::mem::take(&mut state.is_recovered))?;
     tx.update(|progress: &mut Progress| progress.left = 0)?;
-    report_progress(tx, 0)
+    report_progress(tx, 0)?;
+    Ok(backup.manifest.reach.clone().filter(|_| is_recovered))
 }
 
 /// The last event comes once, when nothing is left.

@@ -3,9 +3,11 @@
 //! Only the manifest is sealed under the archive key. Each segment and file has a random key, and gets
 //! another when it is written anew, so the keys that a revoked device knew open nothing later.
 
+use std::collections::BTreeMap;
+
 use restante_crypto::media::FileCipher;
 use restante_protocol::{
-    Blob, Bytes, MessageId, Secret, Time, Transcript,
+    Blob, Bytes, ConversationUri, Secret, Time, Transcript,
     api::{
         backup::{NewObject, ObjectId},
         media::Layout,
@@ -37,6 +39,15 @@ pub struct Manifest {
     pub(super) segments: Vec<SegmentEntry>,
     /// Oldest first.
     pub(super) files: Vec<FileEntry>,
+    pub reach: Option<Reach>,
+}
+
+/// How far a device had come when the backup last held all that it had.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Reach {
+    pub(crate) time: Time,
+    /// The last sequence of each group.
+    pub(crate) groups: BTreeMap<ConversationUri, u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -59,8 +70,6 @@ pub(super) struct FileEntry {
     /// While it is being saved, it lacks its last chunks.
     #[serde(rename = "c")]
     pub(super) content: Sealed,
-    #[serde(rename = "m")]
-    pub(super) message: MessageId,
     #[serde(rename = "t")]
     pub(super) stored_at: Time,
 }
@@ -92,6 +101,10 @@ impl Record for KnownManifest {
 /// The manifest with this id, if this device has it.
 pub fn known_manifest(tx: &Tx<'_>, object: ObjectId) -> Result<Option<Manifest>> {
     Ok(tx.get::<KnownManifest>("")?.filter(|it| it.object == object).map(|it| it.manifest))
+}
+
+pub(super) fn key_is_missing() -> Error {
+    Error::refused(ErrorCode::SyncNeeded, "the backup's key has yet to come from the first device")
 }
 
 pub(super) fn describe(object: Vec<u8>) -> (NewObject, Vec<u8>) {
@@ -160,12 +173,8 @@ impl Manifest {
             return Ok(None);
         };
         let keyring = load_keyring(tx)?;
-        let key = key_of_object(object);
-        if key.is_some_and(|key| keyring.archive_key(key).is_none())
-            && key > keyring.current_archive_key().map(|held| held.since)
-        {
-            let message = "the backup's newest key has yet to come from the first device";
-            return Err(Error::refused(ErrorCode::SyncNeeded, message));
+        if key_of_object(object).is_some_and(|key| keyring.archive_key(key).is_none()) {
+            return Err(key_is_missing());
         }
         match open_object::<Blob>(&keyring, KIND, KIND, object) {
             Err(error) if error.error_code() == ErrorCode::ArchiveTooNew => Err(error),
@@ -181,6 +190,15 @@ impl Manifest {
 
     fn padded(length: usize) -> u64 {
         Layout::of(length as u64 + SEALING).padded_size
+    }
+
+    /// Another device may have come further in a group.
+    pub(super) fn extend_reach(&mut self, mut reach: Reach) {
+        for (uri, sequence) in &mut reach.groups {
+            let before = self.reach.as_ref().and_then(|before| before.groups.get(uri));
+            *sequence = before.map_or(*sequence, |before| *before.max(sequence));
+        }
+        self.reach = Some(reach);
     }
 
     pub fn messages(&self) -> u64 {

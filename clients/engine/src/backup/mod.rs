@@ -21,13 +21,12 @@ pub use incoming::{
     IncomingPart, advance_restore, apply_part, drop_part, finish_restore, is_restoring,
     next_incoming,
 };
-pub(crate) use incoming::{begin_restore, has_history_waiting, take_part};
-pub use manifest::{Manifest, Sealed, SegmentEntry, known_manifest};
+pub(crate) use incoming::{await_handover, begin_restore, history_due, take_part};
+pub use manifest::{Manifest, Reach, Sealed, SegmentEntry, known_manifest};
 pub use reading::{OpenBackup, needs_manifest};
-pub use saved::Staleness;
 pub use state::{
-    BackupRun, BackupStatus, backup_status, begin_run, erasure_wanted, finish_run, note_erased,
-    wants_backup,
+    BackupRun, BackupStatus, backup_status, begin_run, erasure_wanted, finish_run, is_run_due,
+    note_erased, wants_backup,
 };
 pub(crate) use state::{BackupState, SETTING, backup_due, has_files_due, note_deletion};
 pub use writing::BackupChange;

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use restante_db::Row;
-use restante_protocol::api::backup::BackupHead;
+use restante_protocol::{Bytes, api::backup::BackupHead};
 
 use super::{
     files::save_cached_files,
-    manifest::{KnownManifest, Manifest, SegmentEntry, known_manifest},
+    manifest::{KnownManifest, Manifest, Reach, SegmentEntry, file_id, known_manifest},
     saved::{
         MergedSegment, SegmentId, Staleness, collect_changes, forget_segment, note_held,
         pass_changes,
@@ -29,10 +29,21 @@ pub struct OpenBackup {
     pub problem: Option<Error>,
     /// The manifest has to be written, even if no segment does.
     pub(super) is_outdated: bool,
+    /// Set if this run writes all that the backup lacks. Otherwise it only takes out what has been deleted.
+    pub(super) reach: Option<Reach>,
     /// The segments that have been written, or found to need no writing.
     pub(super) settled: BTreeSet<SegmentId>,
     /// Later messages wait for the next run, or a busy chat would keep this one going.
     pub(super) last_row: Row,
+}
+
+/// What a segment ought to hold.
+pub(super) struct Merged {
+    pub(super) messages: Vec<StoredMessage>,
+    /// Those of its messages that have gone.
+    pub(super) deleted_files: BTreeSet<Bytes<16>>,
+    /// It holds exactly that.
+    pub(super) is_current: bool,
 }
 
 /// Whether the manifest that `head` names has to be downloaded.
@@ -50,6 +61,7 @@ impl OpenBackup {
             manifest: Manifest::default(),
             problem: None,
             is_outdated: false,
+            reach: None,
             settled: BTreeSet::new(),
             last_row: tx.number("SELECT max(max(row), 0) FROM messages", [])?.cast_signed(),
         };
@@ -143,13 +155,13 @@ impl OpenBackup {
         self.read(tx, entry, plaintext).map(drop)
     }
 
-    /// As [`Self::merge`], and returns what the segment ought to hold and whether it does.
+    /// As [`Self::merge`], also of one that has been merged before.
     pub(super) fn read(
         &mut self,
         tx: &Tx<'_>,
         entry: &SegmentEntry,
         plaintext: Option<&[u8]>,
-    ) -> Result<Option<(Vec<StoredMessage>, bool)>> {
+    ) -> Result<Option<Merged>> {
         if let Some(messages) = plaintext.and_then(read_segment) {
             return merge_messages(tx, entry, messages).map(Some);
         }
@@ -159,22 +171,25 @@ impl OpenBackup {
     }
 }
 
-/// Returns what the segment ought to hold, and whether it does.
 pub(super) fn merge_messages(
     tx: &Tx<'_>,
     entry: &SegmentEntry,
     messages: Vec<StoredMessage>,
-) -> Result<(Vec<StoredMessage>, bool)> {
+) -> Result<Merged> {
     collect_changes(tx)?;
     forget_segment(tx, entry.id)?;
     let (mut restorer, mut kept, mut stale) = (Restorer::new(tx)?, Vec::new(), None);
+    let mut deleted_files = BTreeSet::new();
     for mut message in messages {
         let (stays, staleness) = match restorer.restore(&mut message)? {
             Restored::Stored { row, is_ahead } if note_held(tx, row, entry.id)? => {
                 (true, is_ahead.then_some(Staleness::Changed))
             }
             Restored::Stored { .. } => (false, Some(Staleness::Changed)),
-            Restored::Deleted => (false, Some(Staleness::Deleted)),
+            Restored::Deleted => {
+                deleted_files.extend(message.content.file.iter().map(|file| file_id(&file.media)));
+                (false, Some(Staleness::Deleted))
+            }
             Restored::Blocked => (true, None),
         };
         stale = stale.max(staleness);
@@ -184,7 +199,7 @@ pub(super) fn merge_messages(
     pass_changes(tx)?;
     let object = entry.content.objects.first().copied();
     tx.put(&MergedSegment { id: entry.id, object, stale })?;
-    Ok((kept, stale.is_none()))
+    Ok(Merged { messages: kept, deleted_files, is_current: stale.is_none() })
 }
 
 fn damaged(part: &str) -> Error {

@@ -14,7 +14,7 @@ use crate::{
 pub(super) type SegmentId = i64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Staleness {
+pub(super) enum Staleness {
     Changed,
     /// It holds a message that has gone.
     Deleted,

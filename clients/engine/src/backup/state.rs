@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     files::FileToSave,
-    manifest::KnownManifest,
+    manifest::{KnownManifest, Reach},
     saved::{Staleness, collect_changes, forget_saved, has_waiting, stale_segments},
 };
 use crate::{
@@ -37,8 +37,10 @@ pub(crate) struct BackupState {
     pub(crate) version: u64,
     /// The changes to the history up to this revision have been looked at.
     pub(super) revision: u64,
-    /// This device has just joined the account, and has yet to merge the backup.
-    pub(crate) is_restoring: bool,
+    /// When this device, which has just joined the account, is to merge the backup.
+    pub(crate) restore_at: Option<Time>,
+    /// It has been recovered, so the backup may be all that is left of the history.
+    pub(crate) is_recovered: bool,
     pub(super) has_files_due: bool,
     /// The choices for which this device has last deleted the backup.
     erased_for: Option<[Stamp; 2]>,
@@ -80,13 +82,12 @@ pub struct BackupStatus {
 }
 
 /// Why the backup is being seen to.
-#[derive(Clone, Copy)]
 pub struct BackupRun {
     /// The app has asked for it.
     pub is_wanted_now: bool,
-    /// Otherwise it only takes out what has been deleted.
     pub(super) is_daily: bool,
-    deletions: u64,
+    pub(super) deletions: u64,
+    pub(super) reach: Reach,
     /// Without another device or a change, it needs no request.
     pub has_work: bool,
 }
@@ -127,7 +128,8 @@ pub fn note_erased(tx: &Tx<'_>, version: u64) -> Result<()> {
     forget_saved(tx)?;
     tx.delete::<KnownManifest>("")?;
     tx.all::<FileToSave>()?.iter().try_for_each(|file| tx.delete::<FileToSave>(file.key()))?;
-    tx.put(&BackupState { version, erased_for: refusal(tx)?, ..BackupState::default() })
+    let BackupState { restore_at, .. } = tx.single()?;
+    tx.put(&BackupState { version, restore_at, erased_for: refusal(tx)?, ..BackupState::default() })
 }
 
 fn is_on(tx: &Tx<'_>, name: &str) -> Result<Option<(bool, Stamp)>> {
@@ -145,7 +147,12 @@ pub(crate) fn backup_due(tx: &Tx<'_>) -> Result<Option<Time>> {
     }
     let state: BackupState = tx.single()?;
     let due = if state.deletions > 0 { Time::default() } else { state.due };
-    Ok((may_write(tx)? && !state.is_restoring).then_some(due))
+    Ok((may_write(tx)? && state.restore_at.is_none()).then_some(due))
+}
+
+/// Whether a run waits, which is more urgent than any file.
+pub fn is_run_due(tx: &Tx<'_>) -> Result<bool> {
+    Ok(backup_due(tx)?.is_some_and(|due| due <= tx.now))
 }
 
 pub(crate) fn has_files_due(tx: &Tx<'_>) -> Result<bool> {
@@ -161,17 +168,16 @@ pub(crate) fn note_deletion(tx: &Tx<'_>) -> Result<()> {
     }
 }
 
-pub fn begin_run(tx: &Tx<'_>, is_wanted_now: bool) -> Result<BackupRun> {
+pub fn begin_run(tx: &Tx<'_>, is_wanted_now: bool, reach: Reach) -> Result<BackupRun> {
     check_wanted(tx)?;
     collect_changes(tx)?;
-    let BackupState { due, deletions, .. } = tx.single()?;
+    let BackupState { due, deletions, version, .. } = tx.single()?;
     let is_daily = is_wanted_now || due <= tx.now;
-    let least = if is_daily { Staleness::Changed } else { Staleness::Deleted };
     let has_work = is_wanted_now
         || has_other_devices(tx)?
-        || !stale_segments(tx, least)?.is_empty()
-        || (is_daily && has_waiting(tx)?);
-    Ok(BackupRun { is_wanted_now, is_daily, deletions, has_work })
+        || (deletions > 0 && version > 0)
+        || (is_daily && (has_waiting(tx)? || !stale_segments(tx, Staleness::Changed)?.is_empty()));
+    Ok(BackupRun { is_wanted_now, is_daily, deletions, reach, has_work })
 }
 
 /// `problem` is what the run has met, whether or not it has put that right.

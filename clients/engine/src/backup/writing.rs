@@ -8,13 +8,14 @@ use restante_protocol::{
 };
 
 use super::{
-    files::{forget_deleted_files, report_dropped},
-    manifest::{KnownManifest, Manifest, Sealed, SegmentEntry, describe},
-    reading::{OpenBackup, merge_messages},
+    files::report_dropped,
+    manifest::{KnownManifest, Manifest, Sealed, SegmentEntry, describe, key_is_missing},
+    reading::{Merged, OpenBackup, merge_messages},
     saved::{Staleness, forget_segment, stale_segments, stop_waiting, waiting_rows},
     state::{BackupRun, BackupState, PAUSE, check_wanted},
 };
 use crate::{
+    account::load_keyring,
     error::{Error, ErrorCode, Result},
     history::{SegmentWriter, StoredMessage, for_export, key_of_object, load_message},
     identity::own_identity,
@@ -30,7 +31,7 @@ pub struct BackupChange {
     /// To be uploaded before the commit.
     pub objects: Vec<(NewObject, Vec<u8>)>,
     pub commit: CommitBackup,
-    known: KnownManifest,
+    pub(super) known: KnownManifest,
     /// The segment that it writes. Without messages, it removes that one.
     segment: Option<(SegmentEntry, Vec<StoredMessage>)>,
     drops_files: bool,
@@ -39,23 +40,27 @@ pub struct BackupChange {
 impl OpenBackup {
     /// For a backup that has been merged. The account's devices have mostly the same to save, so
     /// one that finds the backup fresh leaves its newer messages for later.
-    pub fn begin_writing(&mut self, tx: &Tx<'_>, run: &BackupRun) -> Result<Staleness> {
-        self.is_outdated |= forget_deleted_files(tx, &mut self.manifest)?;
-        self.is_outdated |= run.is_wanted_now && self.head.manifest.is_none();
+    pub fn begin_writing(&mut self, tx: &Tx<'_>, run: &BackupRun) -> Result<()> {
         let saved_at = self.head.saved_at.unwrap_or_default();
         let sql = "SELECT EXISTS (SELECT 1 FROM backup INDEXED BY backup_segment CROSS JOIN messages ON row = message \
                    WHERE segment = 0 AND stored_at <= ?)";
         let is_behind = tx.now.since(saved_at) >= PAUSE - limits::HOUR
             || tx.number(sql, [saved_at.millis()])? > 0;
-        let writes_all = run.is_wanted_now || self.problem.is_some() || (run.is_daily && is_behind);
-        Ok(if writes_all { Staleness::Changed } else { Staleness::Deleted })
+        // Its reach must pass a deleted message, or a recovery would ask for that again.
+        let follows_deletion = run.deletions > 0 && self.head.manifest.is_some();
+        self.is_outdated |= follows_deletion || (run.is_wanted_now && self.head.manifest.is_none());
+        if self.is_outdated || run.is_wanted_now || (run.is_daily && is_behind) {
+            self.reach = Some(run.reach.clone());
+        }
+        Ok(())
     }
 
-    /// The next segment to write anew, of those that are at least so stale.
-    pub fn next_segment(&self, tx: &Tx<'_>, least: Staleness) -> Result<Option<SegmentEntry>> {
-        let mut ids = stale_segments(tx, least)?;
-        if least == Staleness::Changed && !waiting_rows(tx, Row::MIN..=self.last_row, 1)?.is_empty()
-        {
+    /// The next segment to write anew.
+    pub fn next_segment(&self, tx: &Tx<'_>) -> Result<Option<SegmentEntry>> {
+        let writes_all = self.reach.is_some();
+        let mut ids =
+            stale_segments(tx, if writes_all { Staleness::Changed } else { Staleness::Deleted })?;
+        if writes_all && !waiting_rows(tx, Row::MIN..=self.last_row, 1)?.is_empty() {
             ids.extend(self.open_segment().map(|segment| segment.id));
         }
         let listed = |id| self.manifest.segments.iter().find(|segment| segment.id == id);
@@ -74,9 +79,12 @@ impl OpenBackup {
         plaintext: Option<&[u8]>,
     ) -> Result<Option<BackupChange>> {
         self.settled.insert(entry.id);
-        let Some((messages, is_current)) = self.read(tx, entry, plaintext)? else {
+        let Some(Merged { messages, deleted_files, is_current }) =
+            self.read(tx, entry, plaintext)?
+        else {
             return Ok(None);
         };
+        self.manifest.files.retain(|file| !deleted_files.contains(&file.id));
         let mut segment = SegmentWriter::default();
         messages.into_iter().for_each(|message| segment.push(message));
         let held = segment.items.len();
@@ -84,7 +92,7 @@ impl OpenBackup {
             self.add_waiting(tx, &mut segment)?;
         }
         if segment.items.len() > held {
-            match self.write_segment(tx, entry.id, &segment) {
+            match self.write_segment(tx, entry.id, &segment, !segment.is_full()) {
                 // What has been deleted goes all the same.
                 Err(error) if error.error_code() == ErrorCode::BackupFull => {
                     segment.items.truncate(held);
@@ -92,25 +100,33 @@ impl OpenBackup {
                 change => return change.map(Some),
             }
         }
-        if is_current { Ok(None) } else { self.write_segment(tx, entry.id, &segment).map(Some) }
+        let is_last = waiting_rows(tx, Row::MIN..=self.last_row, 1)?.is_empty();
+        (!is_current).then(|| self.write_segment(tx, entry.id, &segment, is_last)).transpose()
     }
 
     /// The write that comes next when no segment is to be written anew. With none, all is saved.
-    pub fn extend(&self, tx: &Tx<'_>, least: Staleness) -> Result<Option<BackupChange>> {
+    pub fn extend(&self, tx: &Tx<'_>) -> Result<Option<BackupChange>> {
         let mut segment = SegmentWriter::default();
-        if least == Staleness::Changed {
-            self.add_waiting(tx, &mut segment)?;
-        }
+        self.add_waiting(tx, &mut segment)?;
         if !segment.items.is_empty() {
             let id = (i64::from_be_bytes(Bytes::random(&mut tx.rng()).0) & i64::MAX) | 1;
-            return self.write_segment(tx, id, &segment).map(Some);
+            return self.write_segment(tx, id, &segment, !segment.is_full()).map(Some);
         }
-        self.is_outdated.then(|| self.change(tx, self.manifest.clone(), Vec::new())).transpose()
+        self.is_outdated.then(|| self.change(tx, self.next_manifest(true), Vec::new())).transpose()
+    }
+
+    /// It `is_whole` if it leaves no message waiting.
+    fn next_manifest(&self, is_whole: bool) -> Manifest {
+        let mut manifest = self.manifest.clone();
+        if let Some(reach) = self.reach.clone().filter(|_| is_whole) {
+            manifest.extend_reach(reach);
+        }
+        manifest
     }
 
     fn add_waiting(&self, tx: &Tx<'_>, segment: &mut SegmentWriter<StoredMessage>) -> Result<()> {
         let mut first = Row::MIN;
-        loop {
+        while self.reach.is_some() {
             let rows = waiting_rows(tx, first..=self.last_row, READ_BATCH)?;
             let Some(last) = rows.last() else { return Ok(()) };
             first = last + 1;
@@ -124,6 +140,7 @@ impl OpenBackup {
                 }
             }
         }
+        Ok(())
     }
 
     fn write_segment(
@@ -131,6 +148,7 @@ impl OpenBackup {
         tx: &Tx<'_>,
         id: i64,
         segment: &SegmentWriter<StoredMessage>,
+        is_whole: bool,
     ) -> Result<BackupChange> {
         let (messages, plaintext) = (&segment.items, segment.plaintext());
         let mut entry = SegmentEntry {
@@ -139,7 +157,7 @@ impl OpenBackup {
             messages: messages.len() as u64,
             newest: messages.iter().map(|it| it.stored_at).max().unwrap_or(Time::default()),
         };
-        let (mut manifest, mut objects) = (self.manifest.clone(), Vec::new());
+        let (mut manifest, mut objects) = (self.next_manifest(is_whole), Vec::new());
         while let Some(index) = entry.content.next_chunk().filter(|_| !messages.is_empty()) {
             let span = entry.content.cipher().span(index);
             let chunk = plaintext[span.start as usize..span.end as usize].to_vec();
@@ -161,6 +179,9 @@ impl OpenBackup {
         mut objects: Vec<(NewObject, Vec<u8>)>,
     ) -> Result<BackupChange> {
         check_wanted(tx)?;
+        if !load_keyring(tx)?.has_fresh_archive_key() {
+            return Err(key_is_missing());
+        }
         manifest.version = self.head.version + 1;
         // Text that is over a lowered quota may stay, and may not grow.
         let quota = self.head.quota.max(self.manifest.text_footprint().bytes);

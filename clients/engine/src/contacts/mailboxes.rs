@@ -8,10 +8,11 @@ use restante_protocol::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    account::{MailboxTokenPool, PublishedWake, Settings, load_keyring},
+    account::{Keyring, MailboxTokenPool, PublishedWake, Settings, load_keyring},
     error::Result,
     identity::{Contact, load_contact},
     jobs::Job,
+    replica::device_entry,
     tx::{Record, Tx},
 };
 
@@ -65,11 +66,37 @@ pub(crate) enum Phase {
     Closing,
 }
 
+/// A device that has slept through more recoveries keeps its mailboxes until they expire.
+const EARLIER_SEEDS: usize = 4;
+
 /// The mailboxes of a device that is no longer listed, until they are closed.
 #[derive(Serialize, Deserialize)]
 pub struct DeadSeed {
     pub(crate) device: DeviceId,
-    pub seed: MailboxSeed,
+    seed: MailboxSeed,
+    /// Those that it had before a recovery kept it.
+    #[serde(default)]
+    earlier: Vec<MailboxSeed>,
+}
+
+impl DeadSeed {
+    /// For a device of `generation`.
+    pub(crate) fn of(
+        tx: &Tx<'_>,
+        keyring: &Keyring,
+        device: DeviceId,
+        generation: u32,
+    ) -> Result<Self> {
+        let seed = |generation| keyring.mailbox_seed_of(generation, device);
+        let joined = device_entry(tx, device)?.generation.unwrap_or(generation).max(1);
+        let earlier =
+            (joined..generation).rev().take(EARLIER_SEEDS).map(seed).collect::<Result<_>>()?;
+        Ok(Self { device, seed: seed(generation)?, earlier })
+    }
+
+    pub fn seeds(self) -> impl Iterator<Item = MailboxSeed> {
+        std::iter::once(self.seed).chain(self.earlier)
+    }
 }
 
 impl Record for DeadSeed {

@@ -39,7 +39,6 @@ pub use mailboxes::{
     note_mailbox_taken, note_token_refused, open_mailbox,
 };
 pub(crate) use mailboxes::{Mailbox, closing_due, mailbox_is_gone};
-pub(crate) use own::send_promotion;
 pub use own::{adopt_own_identity, finish_prekey_upload, note_tokens_published, rotate_routes};
 pub use resync::tend_links;
 pub(crate) use sharing::{is_later_decision, merge_contact};

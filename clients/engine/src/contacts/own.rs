@@ -10,16 +10,16 @@ use restante_protocol::{
 use super::{keys::adopt_identity, mailboxes::DeadSeed};
 use crate::{
     account::{
-        Keyring, OwnTokens, RecordState, Rotation, first_device_keyring, load_keyring, load_me,
+        Keyring, OwnTokens, RecordState, Rotation, first_device_keyring, load_me,
         note_prekeys_published, rotate_tokens,
     },
     backup::begin_handover,
     error::Result,
     groups::own_keys_changed,
-    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer, own_identity},
+    identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer},
     jobs::Job,
     link::{enqueue_for, tell_own_devices},
-    replica::{seed_generation, send_replica},
+    replica::send_replica,
     tx::Tx,
     wire::{ArchiveKey, DeviceEntry, OwnNote, Payload, Tokens},
 };
@@ -49,8 +49,7 @@ pub(crate) fn own_list_changed(
         keyring.identity_seed.take_if(|_| is_recovery);
     })?;
     tx.touch(Job::ReadRecoveryRecord);
-    let was_first = [old, identity].iter().any(|list| list.first_device() == Some(me));
-    let keyring = first_device_keyring(tx).ok().filter(|_| was_first);
+    let keyring = first_device_keyring(tx).ok();
     // Whichever devices a recovery has kept may be the only ones with the history.
     for device in added.iter().filter(|_| keyring.is_some() || is_recovery) {
         let mut peer = load_peer(tx, &identity.address, *device)?;
@@ -60,18 +59,11 @@ pub(crate) fn own_list_changed(
     }
     if let Some(keyring) = keyring {
         announce_list(tx, keyring, identity, removed)?;
-        send_promotion(tx)?;
+    }
+    if identity.first_device() != Some(me) {
+        tx.amend("", |keyring: &mut Keyring| keyring.step_down(identity.list.generation))?;
     }
     removed.iter().try_for_each(|device| tx.delete::<DeviceEntry>(device))
-}
-
-/// Gives the first device its secrets, if this one still has them.
-pub(crate) fn send_promotion(tx: &Tx<'_>) -> Result<()> {
-    let (Keyring { identity_seed, generations, .. }, me) = (load_keyring(tx)?, load_me(tx)?);
-    let first = own_identity(tx)?.first_device().filter(|first| *first != me.device);
-    let Some((first, identity_seed)) = first.zip(identity_seed) else { return Ok(()) };
-    let note = OwnNote::Promotion { identity_seed, generations };
-    enqueue_for(tx, &me.address, first, Payload::Own(note))
 }
 
 /// What the first device owes everyone once its list has changed.
@@ -99,8 +91,7 @@ fn announce_list(
     }
 
     for device in removed {
-        let joined = seed_generation(tx, *device, identity.list.generation)?;
-        tx.put(&DeadSeed { device: *device, seed: keyring.mailbox_seed_of(joined, *device)? })?;
+        tx.put(&DeadSeed::of(tx, &keyring, *device, identity.list.generation)?)?;
     }
     rotate_tokens(tx, false)?;
     amend_contacts(tx, Contact::register_link_again)?;

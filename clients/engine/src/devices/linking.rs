@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{NewDevice, NewHome, first_device, new_device, not_listed};
 use crate::{
     account::{Envelopes, InboxState, Keyring, OwnTokens, Setup, load_me},
+    backup::await_handover,
     error::{Error, ErrorCode, Result},
     identity::{Contact, VerifiedIdentity},
     replica::{clean_label, device_entry},
@@ -88,7 +89,7 @@ pub fn list_with_device(
     let welcome =
         envelope::seal(key, &welcome_context(id), &|_| Ok(welcome.clone()), &mut tx.rng())?;
     let added = AddedDevice { prekeys: request.prekeys, welcome: Some(Blob(welcome)) };
-    Ok(Some(SetDevices { identity, added: Some(added) }))
+    Ok(Some(SetDevices { promotion: None, identity, added: Some(added) }))
 }
 
 pub fn list_without_device(tx: &Tx<'_>, device: DeviceId) -> Result<SetDevices> {
@@ -99,7 +100,11 @@ pub fn list_without_device(tx: &Tx<'_>, device: DeviceId) -> Result<SetDevices> 
     }
     old.device(device).ok_or_else(|| not_listed(device))?;
     let kept = old.devices.iter().filter(|listed| listed.id() != device).cloned().collect();
-    Ok(SetDevices { identity: old.with_devices(&keyring.identity_key()?, kept), added: None })
+    Ok(SetDevices {
+        promotion: None,
+        identity: old.with_devices(&keyring.identity_key()?, kept),
+        added: None,
+    })
 }
 
 /// Opens what the first device left for this one.
@@ -118,6 +123,7 @@ pub fn accept_welcome(tx: &Tx<'_>, sealed: &[u8]) -> Result<()> {
         Error::refused(ErrorCode::ForgedWelcome, message)
     })?;
     tx.put(&keyring)?;
+    await_handover(tx)?;
     tx.put(&Contact::own(identity.into_inner()))?;
     tx.update(|inbox: &mut InboxState| inbox.behind = Some(tx.now))?;
     tx.update(|own: &mut OwnTokens| own.current = tokens)

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{first_device, list_devices, list_without_device};
 use crate::{
     account::load_me,
+    backup::Handover,
     error::{Error, ErrorCode, Result},
     history::queued_count,
     jobs::Job,
@@ -35,11 +36,13 @@ pub fn begin_logout(tx: &Tx<'_>) -> Result<Option<DeviceId>> {
             format!("{queued} messages have not been sent; wait for them, or cancel them");
         return Err(Error::refused(ErrorCode::OutboxNotEmpty, message));
     }
-    let is_promotion =
-        |packet: &Packet| matches!(packet.payload, Payload::Own(OwnNote::Promotion { .. }));
-    if pending_packets(tx, &load_me(tx)?.address)?.iter().any(is_promotion) {
-        let message = "the new first device has not been sent its keys yet; try again";
-        return Err(Error::unavailable(ErrorCode::Unavailable, message));
+    let is_history = |packet: &Packet| matches!(packet.payload, Payload::Own(OwnNote::History(_)));
+    if tx.count::<Handover>()? > 0
+        || pending_packets(tx, &load_me(tx)?.address)?.iter().any(is_history)
+    {
+        let message =
+            "a new device has not been sent all of the history yet; try again, or revoke it";
+        return Err(Error::refused(ErrorCode::OutboxNotEmpty, message));
     }
     let (current, others): (Vec<_>, _) = list_devices(tx)?.into_iter().partition(|it| it.current);
     let successor = others.into_iter().max_by_key(|other| other.last_seen);

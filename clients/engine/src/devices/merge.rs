@@ -30,8 +30,7 @@ pub(crate) fn merge_entry(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
         OwnNote::Device(entry) => merge_device(tx, entry),
         OwnNote::Sent { .. }
         | OwnNote::History(_)
-        | OwnNote::Promotion { .. }
-        | OwnNote::Promoted
+        | OwnNote::MailboxSeed(_)
         | OwnNote::Read { .. }
         | OwnNote::Compare(_)
         | OwnNote::Unread { .. }

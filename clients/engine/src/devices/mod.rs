@@ -1,11 +1,13 @@
 //! This device's place in the account: creating it, linking, revoking and recovering.
 
 mod incarnation;
+mod kept;
 mod linking;
 mod logout;
 mod merge;
 mod old_copy;
 mod promotion;
+mod reach;
 mod record;
 mod recovery;
 mod register;
@@ -22,8 +24,8 @@ use serde::Serialize;
 
 use crate::{
     account::{
-        Endpoints, Joined, Keyring, Me, RecordState, Setup, create_prekeys, first_device_keyring,
-        load_me, not_first, set_relay_has_login,
+        Endpoints, InboxState, Joined, Keyring, Me, RecordState, Setup, create_prekeys,
+        first_device_keyring, load_me, not_first, set_relay_has_login,
     },
     backup::BackupState,
     error::{Error, ErrorCode, Result},
@@ -35,6 +37,7 @@ use crate::{
 };
 
 pub use incarnation::{adopt_incarnation, is_new_incarnation, known_devices};
+pub(crate) use kept::{send_mailbox_seed, take_mailbox_seed};
 pub use linking::{
     accept_welcome, awaits_approval, begin_linking, list_with_device, list_without_device,
 };
@@ -43,8 +46,9 @@ pub use logout::{begin_logout, list_without_logged_out};
 pub(crate) use merge::merge_entry;
 pub(crate) use old_copy::{OldCopy, is_old_copy};
 pub use old_copy::{note_old_copy, renew_old_copy};
-pub use promotion::list_with_first;
-pub(crate) use promotion::{note_promoted, take_promotion};
+pub(crate) use promotion::awaits_promotion;
+pub use promotion::{accept_promotion, list_with_first};
+pub use reach::{ask_for_the_rest, present_reach};
 pub use record::{merge_recovery_record, note_record_saved, seal_recovery_record};
 pub(crate) use record::{reading_due, record_due};
 pub use recovery::begin_recovery;
@@ -112,6 +116,7 @@ pub(crate) fn new_device(tx: &Tx<'_>, home: &NewHome) -> Result<NewDevice> {
         tx.put(&Joined(tx.now))?;
     }
     tx.put(&RecordState { merged: tx.now, ..RecordState::default() })?;
+    tx.update(|inbox: &mut InboxState| inbox.made = Some(tx.now))?;
     tx.put(&BackupState::starting(tx.now))?;
     list_groups_at(tx, tx.now + LISTING_PAUSE)?;
     let (olm_key, prekeys) = create_prekeys(tx, &me.signing_seed.signing_key())?;

@@ -1,56 +1,81 @@
-//! Making another device the first. The list changes first, and the secrets follow it end to end.
-//! The device that had them forgets them once its successor says that they have come.
+//! Making another device the first. Its secrets wait on the relay beside the new list, sealed to it,
+//! so that its predecessor can forget them at once, and need never come back.
 
-use std::collections::BTreeMap;
-
-use restante_crypto::recovery::GenerationSecret;
-use restante_protocol::{DeviceId, Secret, api::account::SetDevices, public_key};
+use restante_crypto::{CryptoError, envelope, recovery::GenerationSecret};
+use restante_protocol::{
+    Blob, DeviceId, Secret, Transcript, api::account::SetDevices, cbor, prekey::SignedPrekeys,
+    public_key,
+};
+use serde::{Deserialize, Serialize};
 
 use super::{first_device, list_devices, not_listed};
 use crate::{
-    account::{Keyring, load_me},
-    error::Result,
+    account::{Envelopes, Keyring, load_me},
+    error::{Error, ErrorCode, Result},
     identity::own_identity,
-    link::enqueue_for,
     tx::Tx,
-    wire::{OwnNote, Payload},
 };
 
-/// The list with `device` at its head, unless it is there already.
-pub fn list_with_first(tx: &Tx<'_>, device: DeviceId) -> Result<Option<SetDevices>> {
+#[derive(Serialize, Deserialize)]
+struct Promotion {
+    identity_seed: Secret,
+    generation: GenerationSecret,
+}
+
+/// The list with `device` at its head, unless it is there already. `prekeys` are the account's, as its relay has them.
+pub fn list_with_first(
+    tx: &Tx<'_>,
+    device: DeviceId,
+    prekeys: &[(DeviceId, SignedPrekeys)],
+) -> Result<Option<SetDevices>> {
     let listed = list_devices(tx)?.into_iter().find(|listed| listed.device == device);
     if listed.ok_or_else(|| not_listed(device))?.first {
         return Ok(None);
     }
-    let (keyring, old) = first_device(tx)?;
+    let (mut keyring, old) = first_device(tx)?;
     let mut devices = old.devices.clone();
     devices.sort_by_key(|listed| listed.id() != device);
+    let (_, prekeys) =
+        prekeys.iter().find(|(of, _)| *of == device).ok_or_else(|| not_listed(device))?;
+    prekeys.verify(&devices[0].signing_key).map_err(CryptoError::from)?;
+
     let identity = old.with_devices(&keyring.identity_key()?, devices);
-    Ok(Some(SetDevices { identity, added: None }))
+    let generation = keyring.generations.remove(&identity.list.generation);
+    let (identity_seed, generation) =
+        keyring.identity_seed.zip(generation).ok_or(cbor::Malformed)?;
+    let secrets = cbor::encode(&Promotion { identity_seed, generation });
+    let sealed = envelope::seal(
+        &prekeys.envelope_key,
+        &context(device),
+        &|_| Ok(secrets.clone()),
+        &mut tx.rng(),
+    )?;
+    Ok(Some(SetDevices { identity, added: None, promotion: Some(Blob(sealed)) }))
 }
 
-/// It may come before the list that names this device.
-pub(crate) fn take_promotion(
-    tx: &Tx<'_>,
-    sender: DeviceId,
-    identity_seed: Secret,
-    generations: BTreeMap<u32, GenerationSecret>,
-) -> Result<()> {
-    let identity = own_identity(tx)?;
-    if public_key(&identity_seed.signing_key()) != identity.identity_key {
-        return Ok(());
-    }
+pub(crate) fn awaits_promotion(tx: &Tx<'_>) -> Result<bool> {
+    Ok(tx.get::<Keyring>("")?.is_some_and(|keyring| keyring.identity_seed.is_none())
+        && own_identity(tx)?.first_device() == Some(load_me(tx)?.device))
+}
+
+/// Only a holder of the identity key can have sealed one that holds it.
+pub fn accept_promotion(tx: &Tx<'_>, sealed: &[u8]) -> Result<()> {
+    let (identity, me) = (own_identity(tx)?, load_me(tx)?.device);
+    let opened = tx.single::<Envelopes>()?.0.open(&context(me), sealed).ok();
+    let promotion = opened.and_then(|opened| cbor::decode::<Promotion>(&opened.plaintext).ok());
+    let Promotion { identity_seed, generation } = promotion
+        .filter(|it| public_key(&it.identity_seed.signing_key()) == identity.identity_key)
+        .ok_or_else(|| {
+            let message =
+                "this device's promotion does not open; recover the account, keeping its devices";
+            Error::refused(ErrorCode::ForgedWelcome, message)
+        })?;
     tx.amend("", |keyring: &mut Keyring| {
         keyring.identity_seed = Some(identity_seed);
-        keyring.generations.extend(generations);
-    })?;
-    enqueue_for(tx, &identity.address, sender, Payload::Own(OwnNote::Promoted))
+        keyring.generations.insert(identity.list.generation, generation);
+    })
 }
 
-pub(crate) fn note_promoted(tx: &Tx<'_>, sender: DeviceId) -> Result<()> {
-    let identity = own_identity(tx)?;
-    if identity.first_device() == Some(sender) && sender != load_me(tx)?.device {
-        tx.amend("", |keyring: &mut Keyring| keyring.step_down(identity.list.generation))?;
-    }
-    Ok(())
+fn context(device: DeviceId) -> Transcript {
+    Transcript::new("promotion").field(device)
 }

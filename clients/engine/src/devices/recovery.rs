@@ -2,26 +2,27 @@
 
 use restante_crypto::recovery::RecoverySecret;
 use restante_protocol::{
-    Address, Blob, DeviceId, Problem, Time,
+    Address, Blob, Problem, Time,
     api::account::{AddedDevice, Recoverable, SetDevices},
     limits, public_key,
 };
 
 use super::{
-    NewHome, begin_generation, merge::merge_entry, new_device, record::read_record_of_relay,
+    NewHome, begin_generation, kept::keep_device, merge::merge_entry, new_device,
+    record::read_record_of_relay,
 };
 use crate::{
-    account::{RecordState, Setup, load_keyring},
-    backup::begin_restore,
+    account::{Me, Setup, load_keyring},
+    backup::{BackupState, begin_restore},
     contacts::DeadSeed,
     error::{Error, ErrorCode, Result},
     groups::{list_groups_at, merge_group},
     identity::{Contact, VerifiedIdentity, load_contact},
     link::tell_own_devices,
     model::Standing,
-    replica::{device_entry, forget_unlisted_devices, seed_generation},
+    replica::forget_unlisted_devices,
     tx::Tx,
-    wire::{DeviceEntry, OwnNote},
+    wire::OwnNote,
 };
 
 /// Starts the generation after `old`, and returns its list. That revokes every other device, unless
@@ -42,43 +43,39 @@ pub fn begin_recovery(
         Error::refused(ErrorCode::BadAnswer, "the relay's device list is not signed by this phrase")
     })?;
     // What an attempt that was cut short had yet to close.
-    let unfinished = tx.all::<DeadSeed>()?;
+    let (unfinished, abandoned) = (tx.all::<DeadSeed>()?, tx.get::<Me>("")?.map(|me| me.device));
     let (device, generation) = (new_device(tx, home)?, former.list.generation);
     let mut kept = former.devices.clone();
-    kept.retain(|it| keeps_devices && !old.logged_out.contains(&it.id()));
+    kept.retain(|it| {
+        keeps_devices && !old.logged_out.contains(&it.id()) && Some(it.id()) != abandoned
+    });
     Problem::at_most("devices, with those that are kept", kept.len() + 1, limits::DEVICES)?;
     let next = generation.saturating_add(1);
     let identity = begin_generation(tx, &device, recovery, next, old.invite_only, &kept)?;
     unfinished.iter().try_for_each(|seed| tx.put(seed))?;
     let restore = |record| restore_record(tx, recovery, &home.address, record);
     let backup_version = old.record.as_ref().map_or(Ok(0), restore)?;
+    let keyring = load_keyring(tx)?;
     for device in former.device_ids() {
-        let joined = seed_generation(tx, device, generation)?;
         if identity.device(device).is_some() {
-            keep_device(tx, device, joined)?;
+            keep_device(tx, device, generation)?;
         } else {
-            tx.put(&DeadSeed { device, seed: recovery.generation(joined).mailbox_seed(device) })?;
+            tx.put(&DeadSeed::of(tx, &keyring, device, generation)?)?;
         }
     }
     forget_unlisted_devices(tx, &identity)?;
-    if !kept.is_empty() {
-        let key = load_keyring(tx)?.current_archive_key().cloned();
-        key.map_or(Ok(()), |key| tell_own_devices(tx, OwnNote::ArchiveKey(key), None))?;
-    }
+    let key = keyring.current_archive_key().cloned();
+    key.map_or(Ok(()), |key| tell_own_devices(tx, OwnNote::ArchiveKey(key), None))?;
+    tx.update(|backup: &mut BackupState| backup.is_recovered = true)?;
     begin_restore(tx, backup_version)?;
     greet_senders(tx, &old.waiting)?;
     list_groups_at(tx, Time::default())?;
     tx.put(&Setup::Recovering)?;
-    Ok(SetDevices { identity, added: Some(AddedDevice { prekeys: device.prekeys, welcome: None }) })
-}
-
-/// It goes on with the mailboxes of the generation in which it `joined`.
-fn keep_device(tx: &Tx<'_>, device: DeviceId, joined: u32) -> Result<()> {
-    tx.take::<DeadSeed>(device)?;
-    let entry = DeviceEntry { generation: Some(joined), ..device_entry(tx, device)? };
-    tx.put(&entry)?;
-    tx.update(RecordState::change_now)?;
-    tell_own_devices(tx, OwnNote::Device(entry), None)
+    Ok(SetDevices {
+        promotion: None,
+        identity,
+        added: Some(AddedDevice { prekeys: device.prekeys, welcome: None }),
+    })
 }
 
 /// Returns the version that the backup had when the record was written. The messages of strangers

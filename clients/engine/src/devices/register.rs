@@ -6,9 +6,10 @@ use restante_protocol::{Secret, api::account::Register};
 use super::{NewHome, begin_generation, first_device, new_device};
 use crate::{
     account::{Joined, Me, Setup, load_me},
+    contacts::DeadSeed,
     error::{Error, ErrorCode, Result},
     groups::leave_every_group,
-    replica::{seed_generation, set_backup},
+    replica::set_backup,
     tx::Tx,
 };
 
@@ -74,8 +75,9 @@ pub fn finish_registration(tx: &Tx<'_>) -> Result<()> {
 pub fn begin_deletion(tx: &Tx<'_>) -> Result<Vec<MailboxSeed>> {
     let (keyring, identity) = first_device(tx)?;
     leave_every_group(tx)?;
-    let seed = |device| {
-        keyring.mailbox_seed_of(seed_generation(tx, device, identity.list.generation)?, device)
-    };
-    identity.device_ids().map(seed).collect()
+    let mut seeds = Vec::new();
+    for device in identity.device_ids() {
+        seeds.extend(DeadSeed::of(tx, &keyring, device, identity.list.generation)?.seeds());
+    }
+    Ok(seeds)
 }

@@ -1,6 +1,6 @@
 //! How far this device has come in a group's messages, and what it has to fetch from the authority.
 
-use std::{ops::Range, time::Duration};
+use std::{collections::BTreeMap, ops::Range, time::Duration};
 
 use rangemap::RangeSet;
 use restante_protocol::{
@@ -188,6 +188,23 @@ pub(crate) fn fetch_again(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> 
     tx.put(&position).map(|()| true)
 }
 
+/// For each group that the account is in, [`shown_through`].
+pub(crate) fn shown_positions(tx: &Tx<'_>) -> Result<BTreeMap<ConversationUri, u64>> {
+    let joined = tx.all::<Group>()?.into_iter().filter(|it| it.standing() == GroupStanding::Member);
+    joined.map(|group| Ok((group.uri().clone(), shown_through(tx, group.uri())?))).collect()
+}
+
+/// Has the messages after `sequence` fetched, which a lost device had and this one does not.
+pub(crate) fn fetch_again_after(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> Result<()> {
+    let mut position = load_position(tx, uri)?;
+    if position.through() <= sequence {
+        return Ok(());
+    }
+    position.settled.remove(sequence + 1..position.through() + 1);
+    position.check();
+    tx.put(&position)
+}
+
 pub fn check_group(tx: &Tx<'_>, uri: &ConversationUri) -> Result<()> {
     let mut position = load_position(tx, uri)?;
     position.check();
@@ -257,8 +274,8 @@ pub(crate) fn settle_page(
             revision: 0,
             joined_after: 0,
         });
-    if *after < joined_after {
-        want_history(tx, uri, joined_after)?;
+    if joined_after > 0 {
+        want_history(tx, uri, joined_after, *after >= joined_after)?;
     }
     let is_finished = through >= last;
     if !is_finished && through <= *after {

@@ -16,7 +16,7 @@ use super::{
     stored::{StoredMessage, identity_of},
 };
 use crate::{
-    account::{Joined, Settings},
+    account::{InboxState, Settings},
     deferred::{Wait, WaitKind, count_of_kinds, wake},
     error::Result,
     events::emit_message,
@@ -40,8 +40,8 @@ pub(crate) enum Restored {
 /// Restores many messages in one transaction. What they share is read and written once.
 pub(crate) struct Restorer<'a> {
     tx: &'a Tx<'a>,
-    joined: Time,
-    /// Whether what was written after `joined` raises events, as mail that this device has missed.
+    made: Time,
+    /// Whether what was written after this device was `made` raises events, as mail that this device has missed.
     announces: bool,
     oldest: Time,
     has_early_ticks: bool,
@@ -74,10 +74,11 @@ pub(crate) fn for_export(tx: &Tx<'_>, mut message: StoredMessage) -> Result<Stor
 
 impl<'a> Restorer<'a> {
     pub(crate) fn new(tx: &'a Tx<'a>) -> Result<Self> {
-        let (Joined(joined), kept) = (tx.single()?, tx.single::<Settings>()?.history_retention);
+        let InboxState { made, migrated, .. } = tx.single()?;
+        let kept = tx.single::<Settings>()?.history_retention;
         Ok(Self {
             tx,
-            joined,
+            made: made.or(migrated).unwrap_or_default(),
             announces: true,
             oldest: kept.map_or(Time::default(), |kept| tx.certain - kept),
             has_early_ticks: count_of_kinds(tx, &[WaitKind::Message])? > 0,
@@ -105,7 +106,7 @@ impl<'a> Restorer<'a> {
         if message.stored_at < self.oldest || is_deleted(tx, message, run.cleared)? {
             return Ok(Restored::Deleted);
         }
-        let is_missed = message.stored_at.min(message.sent_at) > self.joined;
+        let is_missed = message.stored_at.min(message.sent_at) > self.made;
         let is_news = self.announces && is_missed;
         if is_news
             && let (Chat::Direct(with), None) = (&message.chat, &message.ticks)
@@ -201,7 +202,7 @@ fn is_deleted(tx: &Tx<'_>, message: &StoredMessage, cleared: Option<Time>) -> Re
         return Ok(true);
     }
     // It went by its age here, and came later to another device, which has to be told.
-    let was_cleared = cleared.is_some() && tx.has_seen("message", &identity)?;
+    let was_cleared = cleared.is_some() && tx.has_seen("cleared", &identity)?;
     if was_cleared {
         tx.put(&Deletion::of(message))?;
         tell_own_devices(tx, OwnNote::Deleted(Deletion::of(message)), None)?;

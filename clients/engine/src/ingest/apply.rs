@@ -12,8 +12,8 @@ use crate::{
     account::{PREKEYS_GOOD_FOR, SIGNED_PREKEY_LIFE, load_me},
     backup::take_part,
     calls::apply_call,
-    contacts::{adopt_grant, adopt_identity, check_timer, send_promotion, take_timer},
-    devices::{merge_entry, note_promoted, take_promotion},
+    contacts::{adopt_grant, adopt_identity, check_timer, take_timer},
+    devices::{merge_entry, send_mailbox_seed, take_mailbox_seed},
     error::Result,
     events::emit_unreadable,
     history::{StoredMessage, align_era, observe_in_chat, store_message},
@@ -100,6 +100,9 @@ pub(crate) fn apply_payload(
         Payload::Identity { identity } => apply_announcement(tx, contact, identity),
         Payload::Timer(timer) => take_timer(tx, contact, device, timer),
         Payload::Call(note) => apply_call(tx, contact, note),
+        Payload::Own(OwnNote::MailboxSeed(seed)) if from == load_me(tx)?.address => {
+            take_mailbox_seed(tx, contact, device, seed)
+        }
         Payload::Own(note) if from == load_me(tx)?.address => apply_own(tx, device, note),
         Payload::Own(_) => emit_unreadable(tx, "forged", Some(&from)),
         Payload::Grant(_) | Payload::Prekeys { .. } | Payload::Hello {} | Payload::Void => Ok(()),
@@ -129,7 +132,7 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
             let mut peer = sender()?;
             answer_comparison(tx, &mut peer, &digests)?;
             tx.put(&peer)?;
-            send_promotion(tx)
+            send_mailbox_seed(tx, device)
         }
         OwnNote::Unread { chat, messages } => {
             let mut peer = sender()?;
@@ -137,10 +140,6 @@ fn apply_own(tx: &Tx<'_>, device: DeviceId, note: OwnNote) -> Result<()> {
             tx.put(&peer)
         }
         OwnNote::History(part) => take_part(tx, part),
-        OwnNote::Promotion { identity_seed, generations } => {
-            take_promotion(tx, device, identity_seed, generations)
-        }
-        OwnNote::Promoted => note_promoted(tx, device),
         OwnNote::Missing(with) => ask_about_missing(tx, &with),
         OwnNote::Several(notes) => {
             notes.into_iter().try_for_each(|note| apply_own(tx, device, note))

@@ -23,6 +23,8 @@ pub enum Job {
     RenewOldCopy,
     /// Merges the recovery record, which has what the account's other devices chose while this one was away.
     ReadRecoveryRecord,
+    /// Collects the secrets of the first device, which this one has become.
+    FetchPromotion,
     /// Gives the relay the account's new delivery and presence tokens.
     PublishTokens,
     /// Registers or revokes a contact's link, and makes their mailbox.
@@ -108,7 +110,8 @@ pub enum JobClass {
 
 impl Job {
     /// The jobs that every device of an account has.
-    pub(crate) const ROUTINE: [Self; 11] = [
+    pub(crate) const ROUTINE: [Self; 12] = [
+        Self::FetchPromotion,
         Self::ListGroups,
         Self::PublishTokens,
         Self::PublishPrekeys,
@@ -136,6 +139,7 @@ impl Job {
                 JobClass::Sending
             }
             Self::RenewOldCopy
+            | Self::FetchPromotion
             | Self::FetchBacklog(_)
             | Self::ListGroups
             | Self::LookUp(_)

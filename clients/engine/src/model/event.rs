@@ -110,7 +110,7 @@ pub enum Event {
     #[non_exhaustive]
     Backup {
         /// `files_dropped` (the oldest, at the quota), `backup_full` (text no longer fits),
-        /// `backup_damaged` or `backup_rolled_back`. More may come.
+        /// `backup_damaged`, `backup_rolled_back`, or the code of another error that has stopped a write.
         problem: String,
     },
     /// The disk is full. Mail waits on the relay, and the client carries on when there is room.

@@ -4,12 +4,12 @@ use restante_protocol::Time;
 
 use super::packed;
 use crate::{
-    account::Joined,
+    account::{Joined, RecordState},
     backup::note_deletion,
     catch_up::WINDOW,
     error::Result,
     history::{
-        StoredMessage, erase_message, find_message, load_message, picked_message,
+        StoredMessage, erase_message, find_message, identity_of, load_message, picked_message,
         rows_stored_before, rule_out,
     },
     link::tell_own_devices,
@@ -62,7 +62,10 @@ pub(crate) fn merge_cleared(tx: &Tx<'_>, cleared: &Cleared) -> Result<()> {
     }
     tx.put(cleared)?;
     for row in rows_stored_before(tx, &cleared.chat, cleared.before)? {
-        load_message(tx, row)?.map_or(Ok(()), |message| erase(tx, message))?;
+        if let Some(message) = load_message(tx, row)? {
+            tx.first_sight("cleared", identity_of(&message.chat, &message.from, message.id))?;
+            erase(tx, message)?;
+        }
     }
     Ok(())
 }
@@ -70,6 +73,10 @@ pub(crate) fn merge_cleared(tx: &Tx<'_>, cleared: &Cleared) -> Result<()> {
 fn erase(tx: &Tx<'_>, message: StoredMessage) -> Result<()> {
     if !tx.effects.replace(Effects { erased: true, ..tx.effects.get() }).erased {
         note_deletion(tx)?;
+    }
+    // A recovered device fetches what follows the record's place in a group.
+    if message.sequence().is_some() {
+        tx.update(RecordState::change_now)?;
     }
     erase_message(tx, message, "cancelled")
 }

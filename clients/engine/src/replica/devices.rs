@@ -61,12 +61,6 @@ fn share(tx: &Tx<'_>, entry: DeviceEntry) -> Result<()> {
     tell_own_devices(tx, OwnNote::Device(entry), None)
 }
 
-/// The generation from which a device of `listed_in` has its mailbox seed.
-pub(crate) fn seed_generation(tx: &Tx<'_>, device: DeviceId, listed_in: u32) -> Result<u32> {
-    let joined = device_entry(tx, device)?.generation;
-    Ok(joined.filter(|joined| (1..listed_in).contains(joined)).unwrap_or(listed_in))
-}
-
 pub(crate) fn forget_unlisted_devices(tx: &Tx<'_>, identity: &Identity) -> Result<()> {
     let mut entries = tx.all::<DeviceEntry>()?.into_iter().map(|entry| entry.device);
     entries.try_for_each(|device| match identity.device(device) {

@@ -18,7 +18,7 @@ pub use deletions::{delete_chat, delete_picked};
 pub(crate) use deletions::{merge_cleared, merge_deletion};
 pub use devices::set_label;
 pub(crate) use devices::{
-    clean_label, device_entry, forget_unlisted_devices, merge_device, note_seen, seed_generation,
+    clean_label, device_entry, forget_unlisted_devices, merge_device, note_seen,
 };
 pub(crate) use entries::{choices, mailboxes_of, shared_contact};
 pub(crate) use reading::answer_unread;

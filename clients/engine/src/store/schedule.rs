@@ -6,10 +6,10 @@ use crate::{
     account::{
         Keyring, load_me, mailbox_tokens_due, prekeys_due, relay_has_login, tokens_due, wake_update,
     },
-    backup::{BackupState, Handover, IncomingPart, backup_due, has_files_due, has_history_waiting},
+    backup::{BackupState, Handover, IncomingPart, backup_due, has_files_due, history_due},
     contacts::{DeadSeed, Mailbox, closing_due, link_update, lookup_due, mailbox_due},
     deferred::{WaitKind, next_deferred_due, wake_all},
-    devices::{OldCopy, devices_to_revoke, is_old_copy, reading_due, record_due},
+    devices::{OldCopy, awaits_promotion, devices_to_revoke, is_old_copy, reading_due, record_due},
     error::Result,
     groups::{
         DoubtedMembers, Group, KeyTransfer, OwedHistory, WantedHistory, WantedKey, backlog_due,
@@ -33,6 +33,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
     let now = |wanted: bool| wanted.then(Time::default);
     Ok(match job {
         Job::RenewOldCopy => now(is_old_copy(tx)?),
+        Job::FetchPromotion => now(awaits_promotion(tx)?),
         Job::PublishTokens => Some(tokens_due(tx)?),
         Job::PrepareRoutes(address) => {
             let contact = load_contact(tx, address)?;
@@ -52,7 +53,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         Job::RequestKeys(uri) => key_requests_due(tx, uri)?,
         Job::FetchText { message, .. } => now(missing_text(tx, *message)?.is_some()),
         Job::HandOver(device) => now(tx.get::<Handover>(device)?.is_some()),
-        Job::FetchHistory(from) => now(has_history_waiting(tx, from)?),
+        Job::FetchHistory(from) => history_due(tx, from)?,
         Job::RequestHistory(uri) => history_requests_due(tx, uri)?,
         Job::ShareHistory(uri) => now(tx.any_within::<OwedHistory>(uri.to_string())?),
         Job::RetryDeferred => next_deferred_due(tx)?,
@@ -123,7 +124,7 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<OwedHistory>,
     ];
     kinds.iter().try_for_each(|jobs| jobs(tx))?;
-    if tx.single::<BackupState>()?.is_restoring {
+    if tx.single::<BackupState>()?.restore_at.is_some() {
         tx.touch(Job::FetchHistory(load_me(tx)?.address));
     }
     [Job::RetryDeferred, Job::Release].into_iter().for_each(|job| tx.touch(job));

@@ -71,7 +71,7 @@ impl Payload {
                 | Self::Offer { .. }
                 | Self::Skipped { .. }
                 | Self::Copies(_)
-                | Self::Own(OwnNote::Compare(_) | OwnNote::History(_) | OwnNote::Promotion { .. })
+                | Self::Own(OwnNote::Compare(_) | OwnNote::History(_) | OwnNote::MailboxSeed(_))
         )
     }
 }

@@ -1,8 +1,6 @@
 //! What the devices of one account tell each other, and what its recovery record holds.
 
-use std::collections::BTreeMap;
-
-use restante_crypto::recovery::GenerationSecret;
+use restante_crypto::recovery::MailboxSeed;
 use restante_protocol::{
     Address, Bytes, ConversationUri, DeviceId, MessageId, PublicKey, Secret, Time,
     capability::{LinkToken, SendAddress},
@@ -51,13 +49,8 @@ pub(crate) enum OwnNote {
     Device(DeviceEntry),
     /// For a device that has just joined the account.
     History(HistoryPart),
-    /// What it takes to be the first device, for the one that the list now names.
-    Promotion {
-        identity_seed: Secret,
-        generations: BTreeMap<u32, GenerationSecret>,
-    },
-    /// The first device has those secrets, so its predecessor is to forget them.
-    Promoted,
+    /// From the first device, for one that a recovery has kept. Others may know the seed that it had.
+    MailboxSeed(MailboxSeed),
     Several(Vec<OwnNote>),
 }
 
@@ -67,7 +60,7 @@ pub(crate) struct DeviceEntry {
     pub(crate) device: DeviceId,
     pub(crate) label: (Stamp, Option<String>),
     pub(crate) seen: Option<Time>,
-    /// The generation in which it joined, if a recovery has kept it since.
+    /// The generation in which it joined, if a recovery has kept it since. It may still have those mailboxes.
     pub(crate) generation: Option<u32>,
 }
 

@@ -46,7 +46,9 @@ impl Client {
     /// Makes another device the first one, which links, revokes and deletes. It can once it has synced.
     pub async fn promote_device(&self, device: DeviceId) -> Result<()> {
         self.sync().await?;
-        let Some(list) = self.0.store.read(|tx| devices::list_with_first(tx, device))? else {
+        let prekeys = self.0.own_keys().await?.prekeys;
+        let Some(list) = self.0.store.read(|tx| devices::list_with_first(tx, device, &prekeys))?
+        else {
             return Ok(());
         };
         self.0.publish_list(list, &[]).await
@@ -56,7 +58,8 @@ impl Client {
     /// first, and a first device promotes the one that was in use last. After the last device, only
     /// the phrase opens the account.
     ///
-    /// It fails with `outbox_not_empty` while a message has not been sent.
+    /// It fails with `outbox_not_empty` while a message has not been sent. On the last device it also
+    /// fails if the backup is on and cannot take all of the history.
     pub async fn log_out(&self) -> Result<()> {
         let core = &self.0;
         match self.leave_account().await {
@@ -79,14 +82,17 @@ impl Client {
         let core = &self.0;
         self.sync().await?;
         let successor = core.store.read(devices::begin_logout)?;
-        match Box::pin(self.back_up()).await {
-            Err(error) if !error.is_final() => return Err(error),
-            Err(error) if error.error_code() != ErrorCode::BackupOff => tracing::warn!("{error}"),
-            _ => {}
+        if let Err(error) = Box::pin(self.back_up()).await {
+            use ErrorCode::{BackupDamaged, BackupOff, BackupRolledBack};
+            // After damage or a rollback, it has saved everything again.
+            let may_go = matches!(error.error_code(), BackupOff | BackupDamaged | BackupRolledBack)
+                || (error.is_final() && self.devices()?.len() > 1);
+            if !may_go {
+                return Err(error);
+            }
         }
         if let Some(successor) = successor {
             Box::pin(self.promote_device(successor)).await?;
-            core.store.read(devices::begin_logout)?;
         }
         core.signed(&LogOut {}).await.map(drop)
     }
@@ -118,6 +124,11 @@ impl Core {
         self.flush(required).await
     }
 
+    pub(crate) async fn fetch_promotion(&self) -> Result<()> {
+        let sealed = self.signed(&FetchWelcome { promotion: true }).await?.welcome;
+        self.store.write(|tx| devices::accept_promotion(tx, &sealed))
+    }
+
     pub(crate) async fn revoke_logged_out(&self) -> Result<()> {
         while let Some(list) = self.store.read(devices::list_without_logged_out)? {
             self.signed(&list).await?;
@@ -142,7 +153,7 @@ impl Core {
         if !self.store.read(devices::awaits_approval)? {
             return Ok(());
         }
-        match self.signed(&FetchWelcome {}).await {
+        match self.signed(&FetchWelcome { promotion: false }).await {
             Ok(sealed) => self.store.write(|tx| devices::accept_welcome(tx, &sealed.welcome)),
             Err(error) if error.is(Code::UnknownDevice) => Err(account::not_approved()),
             Err(error) => Err(error),

@@ -13,51 +13,64 @@ use crate::{Error, ErrorCode, Result, client::Core};
 pub(crate) struct SavedFile(u64, Sealed);
 
 impl Core {
-    /// Each chunk is a write of its own, so a large file resumes.
+    /// Each chunk is a write of its own, so a large file resumes, and holds up no other write.
     pub(crate) async fn save_files(&self) -> Result<()> {
-        let _lock = self.lock_backup().await?;
-        let save = || async {
-            let rows = self.store.read(backup::files_to_save)?;
-            if rows.is_empty() {
-                return Ok(());
+        loop {
+            match again_if_overtaken(|| self.save_files_until_due()).await {
+                Ok(false) => self.save_backup(false).await.map(drop)?,
+                Err(error) if !is_lasting(&error) => return Err(error),
+                outcome => {
+                    outcome
+                        .inspect_err(|error| tracing::warn!("files are left for later: {error}"))
+                        .ok();
+                    return self.store.write_unsynced(backup::finish_files);
+                }
             }
-            let mut open = self.open_backup(false).await?;
-            // The daily run repairs it.
-            if open.problem.is_some() {
-                return Ok(());
-            }
-            for row in rows {
-                self.save_file(&mut open, row).await?;
-            }
-            Ok(())
-        };
-        match again_if_overtaken(save).await {
-            Err(error) if is_lasting(&error) => tracing::warn!("files are left for later: {error}"),
-            saved => saved?,
         }
-        self.store.write_unsynced(backup::finish_files)
     }
 
-    async fn save_file(&self, open: &mut OpenBackup, row: Row) -> Result<()> {
+    /// Returns false if it has stopped for a run that has come due.
+    async fn save_files_until_due(&self) -> Result<bool> {
+        let _lock = self.lock_backup().await?;
+        let rows = self.store.read(backup::files_to_save)?;
+        if rows.is_empty() {
+            return Ok(true);
+        }
+        let mut open = self.open_backup(false).await?;
+        self.merge_backup(&mut open, false, |_, _, _| Ok(())).await?;
+        // The next run repairs it.
+        if open.problem.is_some() {
+            return Ok(true);
+        }
+        for row in rows {
+            if !self.save_file(&mut open, row).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn save_file(&self, open: &mut OpenBackup, row: Row) -> Result<bool> {
         while let Some((file, index)) = self.store.write_unsynced(|tx| open.next_chunk(tx, row))? {
+            if self.store.read(backup::is_run_due)? {
+                return Ok(false);
+            }
             let data = match self.cached_or_sent_chunk(&file, index).await {
                 Ok(data) => data,
                 Err(error) => {
                     tracing::warn!("a file is not in the backup: {error}");
                     // Its sender's relay may be back tomorrow.
-                    let is_gone = error.is_final();
-                    return if is_gone {
-                        self.store.write_unsynced(|tx| backup::give_up_file(tx, row))
-                    } else {
-                        Ok(())
-                    };
+                    if error.is_final() {
+                        self.store.write_unsynced(|tx| backup::give_up_file(tx, row))?;
+                    }
+                    return Ok(true);
                 }
             };
             if let Some(change) = self.store.write_unsynced(|tx| open.add_chunk(tx, &file, data))? {
                 self.commit_change(open, change).await?;
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     pub(crate) async fn find_saved_file(&self, media: &MediaRef) -> Result<Option<SavedFile>> {

@@ -6,6 +6,7 @@ mod objects;
 use futures_util::{StreamExt, stream};
 use restante_engine::{
     backup::{self, BackupRun, OpenBackup, SegmentEntry},
+    devices,
     jobs::Job,
     replica,
     tx::Tx,
@@ -71,7 +72,9 @@ impl Core {
             return Ok(Saved::default());
         }
         let _lock = self.lock_backup().await?;
-        let run = self.store.write_unsynced(|tx| backup::begin_run(tx, is_wanted_now))?;
+        let run = self.store.write_unsynced(|tx| {
+            backup::begin_run(tx, is_wanted_now, devices::present_reach(tx)?)
+        })?;
         let saved = match again_if_overtaken(|| self.write_backup(&run)).await {
             Err(error) if is_lasting(&error) => Saved { messages: 0, problem: Some(error) },
             saved => saved?,
@@ -96,15 +99,15 @@ impl Core {
     }
 
     async fn write_segments(&self, open: &mut OpenBackup, run: &BackupRun) -> Result<()> {
-        let least = self.store.write_unsynced(|tx| open.begin_writing(tx, run))?;
+        self.store.write_unsynced(|tx| open.begin_writing(tx, run))?;
         loop {
-            let change = match self.store.read(|tx| open.next_segment(tx, least))? {
+            let change = match self.store.read(|tx| open.next_segment(tx))? {
                 Some(entry) => {
                     let plaintext = self.read_segment(open.head.version, &entry).await?;
                     self.store
                         .write_unsynced(|tx| open.rewrite(tx, &entry, plaintext.as_deref()))?
                 }
-                None => match self.store.write_unsynced(|tx| open.extend(tx, least))? {
+                None => match self.store.write_unsynced(|tx| open.extend(tx))? {
                     None => return Ok(()),
                     change => change,
                 },
@@ -124,7 +127,10 @@ impl Core {
         let restore = || async {
             let mut open = self.open_backup(false).await?;
             self.merge_backup(&mut open, false, backup::advance_restore).await?;
-            self.store.write(|tx| backup::finish_restore(tx, &open))?;
+            self.store.write(|tx| {
+                let reach = backup::finish_restore(tx, &open)?;
+                reach.map_or(Ok(()), |reach| devices::ask_for_the_rest(tx, &reach))
+            })?;
             Ok(open.problem)
         };
         again_if_overtaken(restore).await

@@ -118,15 +118,12 @@ impl Core {
         self.store.write_unsynced(|tx| open.note_written(tx, change, head))
     }
 
-    /// It takes no lock, so that it waits for no upload. That one's commit then fails.
+    /// It takes no lock, so that it waits for no upload. It always makes a new version, so that
+    /// one's commit fails.
     pub(super) async fn erase_backup(&self) -> Result<()> {
-        let mut head = self.signed(&FetchBackup {}).await?;
-        if head.version > 0 {
-            let list = self.store.read(identity::own_identity)?.list;
-            head = self
-                .signed(&CommitBackup { replaces: head.version, list, objects: Vec::new() })
-                .await?;
-        }
+        let (replaces, objects) = (self.signed(&FetchBackup {}).await?.version, Vec::new());
+        let list = self.store.read(identity::own_identity)?.list;
+        let head = self.signed(&CommitBackup { replaces, list, objects }).await?;
         self.store.write(|tx| backup::note_erased(tx, head.version))
     }
 }

@@ -117,7 +117,9 @@ impl Core {
 
     pub(crate) async fn close_mailboxes_of_device(&self, device: DeviceId) -> Result<()> {
         let Some(dead) = self.store.read(|tx| tx.get::<DeadSeed>(device))? else { return Ok(()) };
-        self.close_mailboxes_of(&dead.seed).await?;
+        for seed in dead.seeds() {
+            self.close_mailboxes_of(&seed).await?;
+        }
         self.store.write_unsynced(|tx| contacts::forget_dead_seed(tx, device))
     }
 

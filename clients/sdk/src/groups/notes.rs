@@ -46,24 +46,25 @@ impl Core {
     }
 
     /// It fails only if the authority has taken none of it, so no member's relay holds up the next round.
+    /// Returns whether each note was stored.
     pub(super) async fn post_round(
         &self,
         uri: &ConversationUri,
         notes: &[(Address, PostNote)],
-    ) -> Result<()> {
+    ) -> Result<Vec<bool>> {
         let posts: Vec<_> = notes
             .iter()
             .map(|(to, note)| {
                 async move { self.post_note(uri, Some(note), &to.domain()).await }.boxed()
             })
             .collect();
-        let outcomes: Vec<_> =
-            stream::iter(posts).buffer_unordered(REQUESTS_AT_ONCE).collect().await;
+        let outcomes: Vec<_> = stream::iter(posts).buffered(REQUESTS_AT_ONCE).collect().await;
+        let stored = outcomes.iter().map(|outcome| matches!(outcome, Ok(true))).collect();
         let is_local = |(to, _): &(Address, PostNote)| to.domain() == uri.authority;
         if !outcomes.iter().any(Result::is_ok) && notes.iter().any(is_local) {
             outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?;
         }
-        Ok(())
+        Ok(stored)
     }
 
     /// Brings the members and their devices up to date, before anything is sealed to one.

@@ -12,7 +12,10 @@ impl Core {
     pub(crate) async fn request_history(&self, uri: &ConversationUri) -> Result<()> {
         self.announce_for_answer(uri).await?;
         let requests = self.store.read(|tx| groups::history_requests(tx, uri))?;
-        self.post_round(uri, &requests).await?;
+        let stored = self.post_round(uri, &requests).await?;
+        let requests =
+            requests.into_iter().zip(stored).filter_map(|(it, stored)| stored.then_some(it));
+        let requests = Vec::from_iter(requests);
         self.store.write_unsynced(|tx| groups::note_history_requested(tx, uri, &requests))
     }
 

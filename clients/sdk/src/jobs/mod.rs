@@ -124,6 +124,7 @@ impl Core {
             Job::FetchHistory(from) => self.fetch_history(from).map(|it| it.map(drop)).boxed(),
             Job::SaveBackup => self.save_backup(false).map(|it| it.map(drop)).boxed(),
             Job::SaveFiles => self.save_files().boxed(),
+            Job::FetchPromotion => self.fetch_promotion().boxed(),
             Job::RevokeLoggedOut => self.revoke_logged_out().boxed(),
             Job::RenewOldCopy => self.renew_old_copy().boxed(),
             Job::PublishTokens => self.publish_tokens().boxed(),

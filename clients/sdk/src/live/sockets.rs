@@ -36,6 +36,7 @@ impl Core {
         let shows_presence = || Result::Ok(self.store.read(|tx| tx.single::<Settings>())?.presence);
         let presence = shows_presence()?;
         let mut inbox = self.open_socket(Listener::Inbox).await?;
+        let mut seed = self.store.read(account::mailbox_seed_in_use)?;
         let mut mailboxes = self.open_socket(Listener::Mailboxes).await?;
 
         self.catch_up().await?;
@@ -46,6 +47,11 @@ impl Core {
         let (mut written, mut listener_missing) = (self.store.written.subscribe(), false);
         loop {
             let mut must_drain = false;
+            // The listener follows from the seed, which a recovery that keeps this device replaces.
+            let current = self.store.read(account::mailbox_seed_in_use)?;
+            if std::mem::replace(&mut seed, current).is_some_and(|old| Some(old) != seed) {
+                mailboxes = None;
+            }
             let unbound = mailboxes.is_none() && !listener_missing;
             tokio::select! {
                 biased;

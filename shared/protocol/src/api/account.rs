@@ -135,6 +135,9 @@ pub struct SetDevices {
     /// For the device that the list adds, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub added: Option<AddedDevice>,
+    /// For a list that only names another first device: what that one needs, in an envelope to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promotion: Option<Blob>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -175,7 +178,11 @@ pub struct FetchDeviceRequest {
 
 /// Asks for what the first device left for the calling one.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct FetchWelcome {}
+pub struct FetchWelcome {
+    /// Asks for its promotion, and not its welcome.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub promotion: bool,
+}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Welcome {

@@ -5,7 +5,7 @@ use restante_protocol::{
     Blob, Bytes, Clock, ConversationUri, EntryId, MessageId,
     ack::{self, Ack, AckState},
     api::{
-        Call, account, changes, conversation, federation, lookup, mailbox, media,
+        Call, account, backup, changes, conversation, federation, lookup, mailbox, media,
         post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed},
         queue, wake,
     },
@@ -133,11 +133,12 @@ fn directory(target: &Target, stranger: &RawAccount, keys: &conversation::Member
         }),
         route(account::SetTokens { delivery: hash, presence: hash, grace: true }),
         route(account::SetDevices {
+            promotion: None,
             identity: stranger.identity.clone(),
             added: Some(account::AddedDevice { prekeys: prekeys.clone(), welcome: None }),
         }),
         route(account::RequestDevice {
-            label: None,
+            label: Some(Bytes([1; limits::SEALED_LABEL_BYTES])),
             id,
             signing_key: public_key(&stranger.device_key),
             olm_key: stranger.olm.public_key(),
@@ -146,7 +147,8 @@ fn directory(target: &Target, stranger: &RawAccount, keys: &conversation::Member
         }),
         route(account::FetchDeviceRequest { id }),
         route(account::RestoreDevices { keys: keys.clone(), invite_only: false }),
-        route(account::FetchWelcome {}),
+        route(account::FetchWelcome { promotion: true }),
+        route(account::LogOut {}),
         route(account::PublishPrekeys { signed: Some(prekeys.clone()), one_time: None }),
         route(account::CreateLink { hash, scope, expires: None, uses: None }),
         route(account::RevokeLink { id: id.into() }),
@@ -222,6 +224,18 @@ fn files_and_peers(target: &Target) -> Vec<Row> {
             chunks: chunks().map(upload).collect(),
         }),
         route(media::SignDownloads { key: download.clone(), chunks: chunks().collect() }),
+        route(backup::FetchBackup {}),
+        route(backup::StageBackup {
+            objects: vec![
+                backup::NewObject {
+                    sha256: Bytes([1; 32]),
+                    length: limits::BACKUP_OBJECT_BYTES
+                };
+                limits::BACKUP_OBJECTS_PER_COMMIT
+            ],
+        }),
+        route(backup::CommitBackup { replaces: 0, list: identity.list, objects: Vec::new() }),
+        route(backup::ReadBackup { objects: vec![Bytes([1; 16]); limits::URLS_PER_REQUEST] }),
         route(federation::Vouch {
             address: identity.address.clone(),
             evidence: federation::Evidence::Key(identity.devices[0].signing_key),

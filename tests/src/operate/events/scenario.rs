@@ -102,7 +102,8 @@ async fn devices(world: &World, bob: &Person, uri: &ConversationUri) {
     let tablet = world.link(bob, "tablet").await;
     tablet.sync().await.unwrap();
     bob.refresh_group(uri).await.unwrap();
-    bob.sync().await.unwrap();
+    bob.back_up().await.unwrap();
+    Box::pin(tablet.log_out()).await.unwrap();
     let options = world.options("recovered");
     Client::recover(options, "bob", world.stack.http(), &bob.phrase).await.unwrap();
 }

@@ -20,12 +20,16 @@ use crate::{
         chain::{load_chain, load_seat},
         check_group_content,
         invitations::open_for_me,
+        load_group,
     },
-    history::{Restorer, StoredMessage, read_segment, sequenced_within},
+    history::{
+        Restorer, StoredMessage, find_message, read_segment, sequenced_before, sequenced_within,
+    },
     identity::is_in_doubt,
     jobs::Job,
     model::{Chat, Event, Route},
     tx::{Record, Tx},
+    wire::Cleared,
 };
 
 /// How many more members each round asks, and the pause after it. The last is repeated, with those
@@ -50,6 +54,7 @@ pub(crate) struct WantedHistory {
     round: usize,
     /// The group's first message has come, so the others need not answer.
     is_whole: bool,
+    is_later: bool,
     due: Option<Time>,
     until: Time,
 }
@@ -70,11 +75,20 @@ impl Record for WantedHistory {
     }
 }
 
-pub(crate) fn want_history(tx: &Tx<'_>, uri: &ConversationUri, through: u64) -> Result<()> {
+/// A device that `is_later` than the account's seat leaves time for its handover, and asks only if that
+/// brings none of these messages.
+pub(crate) fn want_history(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    through: u64,
+    is_later: bool,
+) -> Result<()> {
     // A device that has the group from another may not have its policy yet.
     let ledger = tx.get::<Group>(uri.to_string())?.map(|group| group.ledger);
     if ledger.is_none_or(|ledger| ledger.number > 0 && !ledger.policy.shared_history)
         || tx.get::<WantedHistory>(uri.to_string())?.is_some_and(|known| known.through >= through)
+        || (is_later
+            && (has_any(tx, uri, through)? || tx.get::<Cleared>(uri.to_string())?.is_some()))
     {
         return Ok(());
     }
@@ -84,7 +98,8 @@ pub(crate) fn want_history(tx: &Tx<'_>, uri: &ConversationUri, through: u64) -> 
         asked: BTreeMap::new(),
         round: 0,
         is_whole: false,
-        due: Some(tx.now),
+        is_later,
+        due: Some(if is_later { tx.now + limits::HOUR } else { tx.now }),
         until: tx.now + WANTED_FOR,
     })
 }
@@ -94,12 +109,20 @@ pub(crate) fn history_requests_due(tx: &Tx<'_>, uri: &ConversationUri) -> Result
     let group = tx.get::<Group>(uri.to_string())?;
     let is_shared =
         group.is_some_and(|it| it.ledger.policy.shared_history && it.check_member().is_ok());
-    Ok(wanted.due.filter(|_| is_shared))
+    let is_given = wanted.is_later && wanted.round == 0 && has_any(tx, uri, wanted.through)?;
+    Ok(wanted.due.filter(|_| is_shared && !is_given))
+}
+
+fn has_any(tx: &Tx<'_>, uri: &ConversationUri, through: u64) -> Result<bool> {
+    Ok(!sequenced_before(tx, uri, through.saturating_add(1), 1)?.is_empty())
 }
 
 /// The requests of one round, or those that take the earlier ones back. Each has the member that it is for.
 pub fn history_requests(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<(Address, PostNote)>> {
     let Some(wanted) = tx.get::<WantedHistory>(uri.to_string())? else { return Ok(Vec::new()) };
+    if history_requests_due(tx, uri)?.is_none() {
+        return Ok(Vec::new());
+    }
     let (me, chain) = (load_me(tx)?.address, load_chain(tx, uri)?);
     let is_next = |member: &&Address| match wanted.asked.get(*member) {
         Some(parts) => *parts == 0 && (wanted.is_whole || wanted.round >= ROUNDS.len() - 1),
@@ -119,6 +142,7 @@ pub fn history_requests(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Vec<(Addre
     Ok(members.into_iter().take(most).map(request).collect())
 }
 
+/// `requests` are those that were stored. The next round has the others again.
 pub fn note_history_requested(
     tx: &Tx<'_>,
     uri: &ConversationUri,
@@ -152,7 +176,11 @@ pub(crate) fn take_history_parcel(tx: &Tx<'_>, uri: &ConversationUri, sealed: &[
     let Some((mut wanted, HistoryParcel { media, giver, signature })) = wanted.zip(parcel) else {
         return Ok(());
     };
-    let is_seated = load_seat(tx, uri, &giver.address)?.is_some_and(|seat| seat.pin == giver.pin);
+    if !load_group(tx, uri)?.ledger.policy.shared_history {
+        return Ok(());
+    }
+    let is_seated = load_seat(tx, uri, &giver.address)?
+        .is_some_and(|seat| seat.pin == giver.pin && seat.left.is_none());
     if !is_seated || giver.verify(&signed_part(uri, me.device, &media), &signature).is_err() {
         return emit_unreadable(tx, "forged", None);
     }
@@ -186,7 +214,8 @@ pub fn apply_shared_part(
     let (chat, me, giver) = (Chat::Group(uri.clone()), load_me(tx)?.address, &part.from);
     let seat = load_seat(tx, uri, giver)?;
     let is_doubted = seat.map_or(Ok(true), |seat| is_in_doubt(tx, giver, seat.pin))?;
-    let mut restorer = Restorer::silent(tx)?;
+    let (mut restorer, has_first) =
+        (Restorer::silent(tx)?, shared.iter().any(|it| it.letter.counter == 1));
     for SharedMessage { from, letter, unverified } in shared {
         let mut message = StoredMessage {
             stored_at: letter.sent_at.min(wanted.until - WANTED_FOR),
@@ -203,12 +232,13 @@ pub fn apply_shared_part(
             && message.content.clean().is_ok()
             && check_group_content(tx, &chat, &message.content).is_ok()
             && sequenced_within(tx, uri, sequence..sequence + 1)?.is_empty()
+            && find_message(tx, &chat, &from, message.id)?.is_none()
         {
             restorer.restore(&mut message)?;
         }
     }
     let messages = restorer.finish()?;
-    if !wanted.is_whole && !sequenced_within(tx, uri, 1..2)?.is_empty() {
+    if !wanted.is_whole && has_first {
         (wanted.is_whole, wanted.due) = (true, Some(tx.now));
         tx.put(&wanted)?;
     }
