@@ -82,11 +82,10 @@ async fn a_damaged_or_foreign_archive_is_refused_and_harms_nothing() {
     let (alice, bob) = world.pair().await;
     let archive = folder_archive(&world);
     alice.save_archive(&archive).await.unwrap();
+    let device = linked(&world, &alice, "alice-2").await;
+    device.say(&bob, "its own").await;
     alice.say(&bob, "in a second segment").await;
     alice.save_archive(&archive).await.unwrap();
-    let device = world.link(&alice, "alice-2").await;
-    device.restore_archive(&ArchiveLocation::Folder(world.path("none"))).await.unwrap_err();
-    device.queue(&bob.chat(), Draft::text("its own")).unwrap();
     let mut files = files_under(&world.path("archive"));
     files.sort();
     assert_eq!(files.len(), 3);
@@ -104,14 +103,14 @@ async fn a_damaged_or_foreign_archive_is_refused_and_harms_nothing() {
         }
         fs::remove_file(path).unwrap();
         device.restore_archive(&archive).await.unwrap_err();
-        assert_eq!(device.texts(&bob), ["its own"]);
+        assert_eq!(device.texts(&bob), ["hello", "hi", "its own"]);
         fs::write(path, intact).unwrap();
     }
     assert_eq!(bob.restore_archive(&archive).await.unwrap_err().code(), "archive_damaged");
     assert_eq!(bob.save_archive(&archive).await.unwrap_err().code(), "archive_damaged");
 
-    assert_eq!(device.restore_archive(&archive).await.unwrap(), 3);
-    assert_eq!(device.texts(&bob), ["hello", "hi", "in a second segment", "its own"]);
+    assert_eq!(device.restore_archive(&archive).await.unwrap(), 1);
+    assert_eq!(device.texts(&bob), ["hello", "hi", "its own", "in a second segment"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -36,7 +36,7 @@ async fn the_commands_page_search_and_archive() {
     let laptop = Cli::at(world.path("laptop"));
     let request = laptop.one(&["device", "request", "alice", "--relay", relay]).await;
     alice.ok(&["device", "approve", request["code"].as_str().unwrap()]).await;
-    laptop.ok(&["sync"]).await;
+    laptop.ok(&["inbox"]).await;
     alice.ok(&["send", "bob", "or never"]).await;
     assert_eq!(archive(&alice, "save", &remote).await, [json!({ "messages": 1 })]);
     assert_eq!(archive(&laptop, "restore", &remote).await, [json!({ "messages": 1 })]);
