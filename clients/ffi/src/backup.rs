@@ -46,7 +46,7 @@ impl Client {
 
     /// Turns the backup on or off for all of the account's devices. Turning it off deletes it.
     pub async fn set_backup(&self, enabled: bool) -> Result<()> {
-        self.run(|sdk| async move { sdk.set_backup(enabled).await }).await
+        self.run(move |sdk| async move { sdk.set_backup(enabled).await }).await
     }
 
     /// Waits until a device that has been linked or recovered has its history. A sync or a connection

@@ -12,8 +12,10 @@ use crate::support::{
 async fn the_commands_page_search_and_archive() {
     let world = World::new().await;
     let (folder, relay) = (world.folder.path(), world.stack.http());
-    let (alice, _bob) =
-        (Cli::init(folder, "alice", relay).await, Cli::init(folder, "bob", relay).await);
+    let (alice, _bob) = (Cli::at(world.path("alice")), Cli::init(folder, "bob", relay).await);
+    let (made, phrase) =
+        (alice.one(&["init", "alice", "--relay", relay]).await, world.path("phrase"));
+    std::fs::write(&phrase, made["recovery_phrase"].as_str().unwrap()).unwrap();
     alice.ok(&["send", "bob", "Café at nine"]).await;
     alice.ok(&["send", "bob", "or at ten"]).await;
 
@@ -34,12 +36,9 @@ async fn the_commands_page_search_and_archive() {
     assert_eq!(archive(&alice, "save", &remote).await, [json!({ "messages": 2 })]);
 
     let laptop = Cli::at(world.path("laptop"));
-    let request = laptop.one(&["device", "request", "alice", "--relay", relay]).await;
-    alice.ok(&["device", "approve", request["code"].as_str().unwrap()]).await;
-    laptop.ok(&["inbox"]).await;
-    alice.ok(&["send", "bob", "or never"]).await;
-    assert_eq!(archive(&alice, "save", &remote).await, [json!({ "messages": 1 })]);
-    assert_eq!(archive(&laptop, "restore", &remote).await, [json!({ "messages": 1 })]);
+    let phrase = phrase.to_str().unwrap();
+    laptop.ok(&["recover", "alice", "--relay", relay, "--phrase-file", phrase]).await;
+    assert_eq!(archive(&laptop, "restore", &remote).await, [json!({ "messages": 2 })]);
     assert_eq!(archive(&laptop, "restore", local).await, [json!({ "messages": 0 })]);
-    assert_eq!(laptop.texts("bob").await, ["Café at nine", "or at ten", "or never"]);
+    assert_eq!(laptop.texts("bob").await, ["Café at nine", "or at ten"]);
 }
