@@ -15,6 +15,7 @@ class Wildcards(unittest.TestCase):
             "{Action: [s3:PutObject, 's3:Get?bject'], Resource: arn}",
             "{Action: s3:GetObject, Resource: !If [Yes, arn, !Sub '${Bucket}/*']}",
             "{Action: s3:GetObject, Principal: {AWS: '*'}}",
+            "{Action: s3:ListBucket, Resource: arn, Condition: {StringLike: {prefix: 'a/*'}}}",
             "{NotAction: s3:GetObject, Resource: arn}",
             "{Action: lambda:InvokeFunction, SourceArn: 'api/*'}",
             "{ManagedPolicyArns: [arn]}",

@@ -15,7 +15,7 @@ import yaml
 REASON = re.compile(r"# Wildcards?: \S")
 # `Not...` grants everything that it does not name.
 NEGATED = ("NotAction", "NotResource", "NotPrincipal")
-GRANTING = ("Action", "Resource", "Principal")
+GRANTING = ("Action", "Resource", "Principal", "Condition")
 
 
 def unexplained(source: str) -> list[int]:

@@ -247,3 +247,27 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         self.assertEqual(await again.restore_archive(archive), 1)
         found = await again.history(MessageQuery(text="record"))
         self.assertEqual([message.text for message in found], ["for the record"])
+
+    async def test_the_backup_brings_the_history_and_a_kept_device_logs_out(self) -> None:
+        secret = secrets.token_bytes(32)
+        old, _ = await self.person("alice", secret), await self.person("bob")
+        await old.send("bob", Draft(text="for the record"))
+        self.assertEqual(await old.back_up(), 1)
+        status = await old.backup_status()
+        self.assertTrue(status.is_enabled and 0 < status.bytes < status.quota)
+
+        options = self.options("new phone")
+        options.device_label = "New phone"
+        new = await restante.recover_account_with_secret(
+            options, "alice", self.relay, secret, keep_devices=True
+        )
+        self.addAsyncCleanup(new.suspend)
+        await new.restore_history()
+        found = await new.history(MessageQuery(text="record"))
+        self.assertEqual([message.text for message in found], ["for the record"])
+        self.assertEqual([device.label for device in await new.devices()], ["New phone", None])
+
+        await old.log_out()
+        await new.set_backup(False)
+        self.assertEqual([device.label for device in await new.devices()], ["New phone"])
+        self.assertEqual((await new.backup_status()).bytes, 0)
