@@ -107,3 +107,28 @@ async fn search_finds_words_in_any_script() {
     }
     assert_eq!(bob.history(&Query::search(" ?! ")).unwrap_err().code(), "empty_query");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_search_of_restored_history_spans_months_and_pages_through_them() {
+    let world = World::frozen().await;
+    let (alice, bob) = world.pair().await;
+    for text in ["rent for May", "rent for June", "no word of it", "rent for July"] {
+        alice.say(&bob, text).await;
+        world.advance(restante_protocol::limits::DAY * 14);
+        world.settle(&[&bob, &alice]).await;
+    }
+    let laptop = super::linked(&world, &alice, "laptop").await;
+    laptop.say(&bob, "rent for August").await;
+
+    let all = laptop.history(&Query::search("rent for")).unwrap();
+    let texts: Vec<_> = all.iter().map(|message| &message.text["rent for ".len()..]).collect();
+    assert_eq!(texts, ["May", "June", "July", "August"]);
+    let page = list(&laptop, |query| {
+        (query.text, query.before, query.limit) = (Some("rent".into()), Some(all[3].id), Some(2));
+    });
+    assert_eq!(page, ["rent for June", "rent for July"]);
+
+    laptop.delete_message(all[1].id).unwrap();
+    assert_eq!(search(&laptop, "rent jul"), ["rent for July"]);
+    assert_eq!(search(&laptop, "june"), [""; 0]);
+}

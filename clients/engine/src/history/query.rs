@@ -25,12 +25,16 @@ use crate::{
 /// A restored message's row is made of a time of so many bits, and of its turn in that millisecond.
 const TIME_BITS: u32 = 42;
 const TURN_BITS: u32 = 20;
+/// About twelve days, in milliseconds.
+const PERIOD_BITS: u32 = 30;
 
 /// Conditions on `messages`, each with one bound value.
 #[derive(Clone, Default)]
 pub(crate) struct Filter {
     pub(crate) clauses: Vec<&'static str>,
     pub(crate) values: Vec<Value>,
+    /// Only restored messages meet them.
+    pub(super) is_restored: bool,
 }
 
 impl Filter {
@@ -82,6 +86,11 @@ pub(super) fn row_for_restored(tx: &Tx<'_>, stored_at: Time) -> Result<Row> {
     Ok(first + tx.number(sql, (first, first + (1 << TURN_BITS)))?.cast_signed())
 }
 
+/// 0 for a message that arrived here. For a restored one it is negative, and rises with its time.
+pub(super) fn period_of(row: Row) -> i64 {
+    row.min(0) >> (TURN_BITS + PERIOD_BITS)
+}
+
 fn anchor_of(tx: &Tx<'_>, query: &Query, id: MessageId) -> Result<Place> {
     let kept = messages_with_id(tx, id)?.into_iter().map(|message| message.place());
     let deleted = load_tombstones(tx, id)?.into_iter().map(|tombstone| tombstone.place);
@@ -112,6 +121,7 @@ fn newest_by_arrival(
     }
     arrived.and("row > ?", Some(Value::Integer(0)));
     restored.and("row < ?", Some(Value::Integer(0)));
+    restored.is_restored = true;
     let mut restored = newest(tx, query, restored, "row")?.into_iter().peekable();
     let mut merged = Vec::new();
     for message in newest(tx, query, arrived, "row")? {
@@ -131,7 +141,7 @@ fn newest(
 ) -> Result<Vec<StoredMessage>> {
     let limit = query.limit.unwrap_or(usize::MAX);
     if let Some(text) = &query.text {
-        return search_messages(tx, text, filter, limit);
+        return search_messages(tx, text, &filter, limit);
     }
     let clause = format!("WHERE {} ORDER BY {order} DESC LIMIT ?", filter.clauses.join(" AND "));
     filter.values.push(Value::Integer(limit.try_into().unwrap_or(-1)));

@@ -3,8 +3,11 @@
 //! A query word matches the start of a word, whatever its case or accents. Scripts that are
 //! written without spaces match anywhere, through single characters and pairs. Each emoji is a
 //! word of its own. A change to these rules needs a migration that builds the index again.
+//!
+//! The index has a partition for the messages that arrived here, and one for each period of those that
+//! were restored. In a single one, each batch of a long restore would rewrite a page for every term.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
 use icu_properties::props::{
     BinaryProperty, Emoji, EnumeratedProperty, ExtendedPictographic, GeneralCategory,
@@ -15,7 +18,12 @@ use restante_db::{
 };
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::{fold::fold, messages::read_message, query::Filter, stored::StoredMessage};
+use super::{
+    fold::fold,
+    messages::read_message,
+    query::{Filter, period_of},
+    stored::StoredMessage,
+};
 use crate::{
     error::{Error, ErrorCode, Result},
     tx::Tx,
@@ -29,6 +37,9 @@ const QUERY_TERMS: usize = 12;
 
 /// Enough rows to tell a rare term from a common one.
 const RARITY_SAMPLE: u64 = 2_000;
+
+/// A term's id is its partition, and then a hash of so many bits.
+const HASH_BITS: u32 = 48;
 
 const ADD_TERM: &str = "INSERT OR IGNORE INTO terms VALUES (?, ?)";
 
@@ -86,11 +97,13 @@ impl IndexBatch {
     }
 
     pub(super) fn write(self, tx: &Tx<'_>) -> Result<()> {
-        let mut terms: BTreeMap<i64, BTreeSet<Row>> = BTreeMap::new();
+        let mut pairs = Vec::new();
         for (term, rows) in self.0 {
-            terms.entry(term_id(tx, &term)).or_default().extend(rows);
+            let hash = term_hash(tx, &term);
+            pairs.extend(rows.into_iter().map(|row| (term_id(period_of(row), hash), row)));
         }
-        let pairs = terms.iter().flat_map(|(term, rows)| rows.iter().map(move |row| (term, row)));
+        pairs.sort_unstable();
+        pairs.dedup();
         Ok(tx.execute_each(ADD_TERM, pairs)?)
     }
 }
@@ -102,31 +115,69 @@ pub(crate) fn unindex_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()
 fn each_term(tx: &Tx<'_>, message: &StoredMessage, sql: &str) -> Result<()> {
     let terms: BTreeSet<_> =
         searchable(message).iter().flat_map(SearchToken::index_terms).collect();
-    Ok(tx.execute_each(sql, terms.iter().map(|term| (term_id(tx, term), message.row)))?)
+    let ids = terms.iter().map(|term| term_id(period_of(message.row), term_hash(tx, term)));
+    Ok(tx.execute_each(sql, ids.map(|id| (id, message.row)))?)
 }
 
-fn term_id(tx: &Tx<'_>, text: &str) -> i64 {
+fn term_hash(tx: &Tx<'_>, text: &str) -> i64 {
     // A collision costs one decryption, since hits are checked.
-    (u128::from_be_bytes(tx.tag("term", text)) >> 80) as i64
+    (u128::from_be_bytes(tx.tag("term", text)) >> (u128::BITS - HASH_BITS)) as i64
+}
+
+fn term_id(partition: i64, hash: i64) -> i64 {
+    partition << HASH_BITS | hash
+}
+
+fn partition_before(tx: &Tx<'_>, partition: i64) -> Result<Option<i64>> {
+    let sql = "SELECT term FROM terms WHERE term < ? ORDER BY term DESC LIMIT 1";
+    let last = tx.rows(sql, [term_id(partition, 0)], |row| Ok(row.get::<_, i64>(0)?))?;
+    Ok(last.first().map(|term| term >> HASH_BITS))
 }
 
 /// The newest `limit` messages that hold every word of `text`, newest first.
 pub(crate) fn search_messages(
     tx: &Tx<'_>,
     text: &str,
-    mut filter: Filter,
+    filter: &Filter,
     limit: usize,
 ) -> Result<Vec<StoredMessage>> {
     let wanted = tokenize(text);
-    let mut terms = Vec::new();
-    for term in wanted.iter().flat_map(SearchToken::query_terms).take(QUERY_TERMS) {
-        let sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? LIMIT ?)";
-        terms.push((tx.number(sql, (term_id(tx, &term), RARITY_SAMPLE))?, term_id(tx, &term)));
-    }
-    terms.sort_unstable();
-    let Some(((_, rarest), others)) = terms.split_first() else {
+    let terms = wanted.iter().flat_map(SearchToken::query_terms).take(QUERY_TERMS);
+    let hashes: Vec<_> = terms.map(|term| term_hash(tx, &term)).collect();
+    if hashes.is_empty() {
         return Err(Error::invalid(ErrorCode::EmptyQuery, "the query holds no word to search for"));
+    }
+    let search = |partition, limit| {
+        let terms = hashes.iter().map(|hash| term_id(partition, *hash)).collect();
+        search_terms(tx, &wanted, terms, filter.clone(), limit)
     };
+    if !filter.is_restored {
+        return search(0, limit);
+    }
+    let (mut found, mut partition) = (Vec::new(), 0);
+    while found.len() < limit
+        && let Some(earlier) = partition_before(tx, partition)?
+    {
+        found.extend(search(earlier, limit - found.len())?);
+        partition = earlier;
+    }
+    Ok(found)
+}
+
+fn search_terms(
+    tx: &Tx<'_>,
+    wanted: &[SearchToken],
+    terms: Vec<i64>,
+    mut filter: Filter,
+    limit: usize,
+) -> Result<Vec<StoredMessage>> {
+    // A lone term is the rarest without being counted.
+    let sample = if terms.len() > 1 { RARITY_SAMPLE } else { 1 };
+    let sql = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? LIMIT ?)";
+    let counted = terms.into_iter().map(|term| Ok((tx.number(sql, (term, sample))?, term)));
+    let mut terms = counted.collect::<Result<Vec<_>>>()?;
+    terms.sort_unstable();
+    let Some(((1.., rarest), others)) = terms.split_first() else { return Ok(Vec::new()) };
     filter.and("hit.term = ?", Some(Value::Integer(*rarest)));
     for (_, term) in others {
         filter.and(
