@@ -5,7 +5,7 @@ use std::time::Duration;
 use restante::{Event, GroupOptions, Query, State};
 use restante_protocol::{api::backup::CommitBackup, limits};
 
-use super::{all_texts, objects, restored};
+use super::{all_texts, long_text, objects, restored};
 use crate::support::{World, contains, trace::requests};
 
 #[tokio::test(flavor = "multi_thread")]
@@ -211,4 +211,43 @@ async fn deleting_the_account_deletes_its_backup_and_no_other() {
     world.stack.settle().await;
     assert_eq!(objects(&world), bobs);
     assert!(all_texts(&restored(&world, &alice, "again").await).is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_recovery_before_the_first_write_gets_the_contacts_messages_and_a_gap() {
+    let world = World::new().await;
+    let (alice, bob) = world.pair().await;
+    world.settle(&[&alice, &bob]).await;
+    assert_eq!(objects(&world), []);
+
+    let phone = restored(&world, &alice, "new").await;
+    world.settle(&[&bob, &phone]).await;
+    world.settle(&[&bob, &phone]).await;
+    let rows = phone.history(&Query::chat(bob.chat())).unwrap();
+    let rows: Vec<_> = rows.iter().map(|row| (row.missing, row.text.as_str())).collect();
+    assert_eq!(rows, [(Some(1), ""), (None, "hi")]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_recovery_does_not_ask_again_for_a_deleted_message_that_was_never_saved() {
+    for is_saved_before in [false, true] {
+        let world = World::new().await;
+        let (alice, bob) = world.pair().await;
+        if is_saved_before {
+            // No message joins a segment of this size.
+            alice.say(&bob, &long_text('a', 200)).await;
+            alice.back_up().await.unwrap();
+        }
+        world.advance(limits::MINUTE);
+        bob.say(&alice, "regret").await;
+        world.settle(&[&alice, &bob]).await;
+        world.advance(limits::MINUTE);
+        alice.delete_chat(&bob.chat()).unwrap();
+        alice.sync().await.unwrap();
+
+        let phone = restored(&world, &alice, "new").await;
+        world.settle(&[&bob, &phone]).await;
+        world.settle(&[&bob, &phone]).await;
+        assert_eq!(all_texts(&phone), [""; 0], "{is_saved_before}");
+    }
 }

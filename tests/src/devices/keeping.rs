@@ -94,3 +94,20 @@ async fn a_kept_device_moves_to_mailboxes_that_the_lost_one_cannot_derive() {
     };
     assert_eq!([1, 2].map(is_written_to), [false, true]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kept_device_that_is_promoted_revokes_the_lost_one_and_deletes_the_account() {
+    let world = World::new().await;
+    let (lost, bob) = world.pair().await;
+    let laptop = world.link(&lost, "laptop").await;
+    world.settle(&[&laptop, &lost, &bob]).await;
+    let phone = recover_keeping(&world, &lost, "new").await.unwrap();
+    world.settle(&[&laptop, &phone, &bob]).await;
+    phone.promote_device(laptop.device()).await.unwrap();
+    world.settle(&[&laptop, &phone]).await;
+
+    laptop.revoke_device(lost.device()).await.unwrap();
+    world.settle(&[&laptop, &phone]).await;
+    assert_eq!(device_ids(&phone), [laptop.device(), phone.device()]);
+    laptop.delete_account().await.unwrap();
+}

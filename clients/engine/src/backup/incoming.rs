@@ -1,6 +1,6 @@
 //! Taking in a handover, and then the backup, with the progress that the app is told of.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use restante_protocol::{Address, ConversationUri, Time};
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     manifest::{Reach, SegmentEntry},
     reading::OpenBackup,
-    state::{BackupState, SETTING},
+    state::{BackupState, SETTING, wanted_since},
 };
 use crate::{
     account::load_me,
@@ -152,7 +152,11 @@ pub fn finish_restore(tx: &Tx<'_>, backup: &OpenBackup) -> Result<Option<Reach>>
         tx.update(|state: &mut BackupState| std::mem::take(&mut state.is_recovered))?;
     tx.update(|progress: &mut Progress| progress.left = 0)?;
     report_progress(tx, 0)?;
-    Ok(backup.manifest.reach.clone().filter(|_| is_recovered))
+    // Until its first write, a backup reaches to the moment that it was turned on.
+    let is_unwritten = backup.head.version == 0 && backup.head.quota > 0;
+    let start = wanted_since(tx)?.filter(|_| is_unwritten);
+    let start = start.map(|time| Reach { time, groups: BTreeMap::new() });
+    Ok(backup.manifest.reach.clone().or(start).filter(|_| is_recovered))
 }
 
 /// The last event comes once, when nothing is left.

@@ -102,6 +102,12 @@ pub fn wants_backup(tx: &Tx<'_>) -> Result<bool> {
     Ok(is_on(tx, SETTING)?.is_some_and(|(is_on, _)| is_on) && !tx.single::<Settings>()?.lockdown)
 }
 
+/// When the backup was turned on, unless it is off.
+pub(super) fn wanted_since(tx: &Tx<'_>) -> Result<Option<Time>> {
+    let since = is_on(tx, SETTING)?.map(|(_, stamp)| stamp.time());
+    Ok(if wants_backup(tx)? { since } else { None })
+}
+
 pub(super) fn check_wanted(tx: &Tx<'_>) -> Result<()> {
     if wants_backup(tx)? {
         return Ok(());
@@ -171,11 +177,11 @@ pub(crate) fn note_deletion(tx: &Tx<'_>) -> Result<()> {
 pub fn begin_run(tx: &Tx<'_>, is_wanted_now: bool, reach: Reach) -> Result<BackupRun> {
     check_wanted(tx)?;
     collect_changes(tx)?;
-    let BackupState { due, deletions, version, .. } = tx.single()?;
+    let BackupState { due, deletions, .. } = tx.single()?;
     let is_daily = is_wanted_now || due <= tx.now;
     let has_work = is_wanted_now
         || has_other_devices(tx)?
-        || (deletions > 0 && version > 0)
+        || deletions > 0
         || (is_daily && (has_waiting(tx)? || !stale_segments(tx, Staleness::Changed)?.is_empty()));
     Ok(BackupRun { is_wanted_now, is_daily, deletions, reach, has_work })
 }

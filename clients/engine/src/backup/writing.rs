@@ -35,6 +35,8 @@ pub struct BackupChange {
     /// The segment that it writes. Without messages, it removes that one.
     segment: Option<(SegmentEntry, Vec<StoredMessage>)>,
     drops_files: bool,
+    /// It leaves no message waiting, and so carries the run's reach.
+    is_whole: bool,
 }
 
 impl OpenBackup {
@@ -47,8 +49,8 @@ impl OpenBackup {
         let is_behind = tx.now.since(saved_at) >= PAUSE - limits::HOUR
             || tx.number(sql, [saved_at.millis()])? > 0;
         // Its reach must pass a deleted message, or a recovery would ask for that again.
-        let follows_deletion = run.deletions > 0 && self.head.manifest.is_some();
-        self.is_outdated |= follows_deletion || (run.is_wanted_now && self.head.manifest.is_none());
+        self.is_outdated |=
+            run.deletions > 0 || (run.is_wanted_now && self.head.manifest.is_none());
         if self.is_outdated || run.is_wanted_now || (run.is_daily && is_behind) {
             self.reach = Some(run.reach.clone());
         }
@@ -169,7 +171,7 @@ impl OpenBackup {
         }
         manifest.segments.retain(|segment| segment.messages > 0);
         let change = self.change(tx, manifest, objects)?;
-        Ok(BackupChange { segment: Some((entry, messages.clone())), ..change })
+        Ok(BackupChange { segment: Some((entry, messages.clone())), is_whole, ..change })
     }
 
     pub(super) fn change(
@@ -202,7 +204,14 @@ impl OpenBackup {
             objects: std::iter::once(object).chain(manifest.objects()).collect(),
         };
         let known = KnownManifest { object, key, manifest };
-        Ok(BackupChange { objects, commit, known, segment: None, drops_files: dropped > 0 })
+        Ok(BackupChange {
+            objects,
+            commit,
+            known,
+            segment: None,
+            drops_files: dropped > 0,
+            is_whole: true,
+        })
     }
 
     /// The relay has taken `change`. Its segment is merged like any other, since its messages may
@@ -215,7 +224,8 @@ impl OpenBackup {
     ) -> Result<()> {
         tx.update(|state: &mut BackupState| state.version = head.version)?;
         tx.put(&change.known)?;
-        (self.head, self.manifest, self.is_outdated) = (head, change.known.manifest, false);
+        (self.head, self.manifest) = (head, change.known.manifest);
+        self.is_outdated = self.reach.is_some() && !change.is_whole;
         if let Some((entry, messages)) = change.segment {
             self.settled.insert(entry.id);
             if messages.is_empty() {

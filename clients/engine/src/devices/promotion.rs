@@ -1,6 +1,8 @@
 //! Making another device the first. Its secrets wait on the relay beside the new list, sealed to it,
 //! so that its predecessor can forget them at once, and need never come back.
 
+use std::collections::BTreeMap;
+
 use restante_crypto::{CryptoError, envelope, recovery::GenerationSecret};
 use restante_protocol::{
     Blob, DeviceId, Secret, Transcript, api::account::SetDevices, cbor, prekey::SignedPrekeys,
@@ -19,7 +21,8 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 struct Promotion {
     identity_seed: Secret,
-    generation: GenerationSecret,
+    /// A device that a recovery has kept lacks the earlier ones too.
+    generations: BTreeMap<u32, GenerationSecret>,
 }
 
 /// The list with `device` at its head, unless it is there already. `prekeys` are the account's, as its relay has them.
@@ -32,7 +35,7 @@ pub fn list_with_first(
     if listed.ok_or_else(|| not_listed(device))?.first {
         return Ok(None);
     }
-    let (mut keyring, old) = first_device(tx)?;
+    let (keyring, old) = first_device(tx)?;
     let mut devices = old.devices.clone();
     devices.sort_by_key(|listed| listed.id() != device);
     let (_, prekeys) =
@@ -40,10 +43,8 @@ pub fn list_with_first(
     prekeys.verify(&devices[0].signing_key).map_err(CryptoError::from)?;
 
     let identity = old.with_devices(&keyring.identity_key()?, devices);
-    let generation = keyring.generations.remove(&identity.list.generation);
-    let (identity_seed, generation) =
-        keyring.identity_seed.zip(generation).ok_or(cbor::Malformed)?;
-    let secrets = cbor::encode(&Promotion { identity_seed, generation });
+    let identity_seed = keyring.identity_seed.ok_or(cbor::Malformed)?;
+    let secrets = cbor::encode(&Promotion { identity_seed, generations: keyring.generations });
     let sealed = envelope::seal(
         &prekeys.envelope_key,
         &context(device),
@@ -63,7 +64,7 @@ pub fn accept_promotion(tx: &Tx<'_>, sealed: &[u8]) -> Result<()> {
     let (identity, me) = (own_identity(tx)?, load_me(tx)?.device);
     let opened = tx.single::<Envelopes>()?.0.open(&context(me), sealed).ok();
     let promotion = opened.and_then(|opened| cbor::decode::<Promotion>(&opened.plaintext).ok());
-    let Promotion { identity_seed, generation } = promotion
+    let Promotion { identity_seed, generations } = promotion
         .filter(|it| public_key(&it.identity_seed.signing_key()) == identity.identity_key)
         .ok_or_else(|| {
             let message =
@@ -72,7 +73,7 @@ pub fn accept_promotion(tx: &Tx<'_>, sealed: &[u8]) -> Result<()> {
         })?;
     tx.amend("", |keyring: &mut Keyring| {
         keyring.identity_seed = Some(identity_seed);
-        keyring.generations.insert(identity.list.generation, generation);
+        keyring.generations.extend(generations);
     })
 }
 

@@ -85,6 +85,10 @@ impl Stamp {
     pub(crate) fn next(self, now: Time, random: Bytes<8>) -> Self {
         Self(self.0.saturating_add(1).max(now.millis()), Some(random))
     }
+
+    pub(crate) fn time(self) -> Time {
+        Time::from_millis(self.0)
+    }
 }
 
 /// One field of the account's settings.
