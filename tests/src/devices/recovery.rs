@@ -54,7 +54,8 @@ async fn after_a_recovery_the_old_devices_can_neither_read_nor_take_the_account_
     stolen.delete_account().await.ok();
 
     world.settle(&[&alice, &bob]).await;
-    assert_eq!(alice.texts(&bob), ["for your eyes only"]);
+    // The first row is the gap for her own greeting, which no backup had yet.
+    assert_eq!(alice.texts(&bob), ["", "hi", "for your eyes only"]);
     assert_eq!(bob.texts(&alice), ["hello", "hi", "for your eyes only"]);
     let identity = world.stack.store().account(alice.address()).await.unwrap().unwrap().identity;
     assert_eq!(identity.list.generation, 2);
@@ -79,7 +80,7 @@ async fn a_recovery_brings_back_contacts_and_the_mail_that_the_lost_device_never
     alice.say(&bob, "on a new phone").await;
     bob.sync().await.unwrap();
 
-    assert_eq!(alice.texts(&bob), ["where are you?", "on a new phone"]);
+    assert_eq!(alice.texts(&bob), ["", "hi", "where are you?", "on a new phone"]);
     assert_eq!(bob.texts(&alice), ["hello", "hi", "where are you?", "on a new phone"]);
     assert_eq!(bob.state(id), State::DeliveredClient);
     assert!(!bob.take_events().iter().any(|event| matches!(event, Event::IdentityChanged { .. })));

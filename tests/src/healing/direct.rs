@@ -213,9 +213,10 @@ async fn come_back_after(days: u32) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_recovered_phone_gets_the_waiting_mail_and_none_that_was_signed_for() {
+async fn without_a_backup_a_recovery_gets_the_waiting_mail_and_none_that_was_signed_for() {
     let world = World::new().await;
     let (alice, lost) = settled_pair(&world).await;
+    lost.set_backup(false).await.unwrap();
     let stranger = world.person("carol").await;
     alice.say(&lost, "signed for").await;
     world.settle(&[&lost, &alice]).await;
