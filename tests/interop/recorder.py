@@ -50,7 +50,9 @@ class _Handler(BaseHTTPRequestHandler):
             route = (self.command, self.path)
             self.server.exchanges.append(Exchange(route, headers, request, response.status, answer))
         self.send_response_only(response.status)
-        self.send_header("cache-control", response.getheader("cache-control", ""))
+        for name in ("cache-control", "etag"):
+            if value := response.getheader(name):
+                self.send_header(name, value)
         self.send_header("content-length", str(len(answer)))
         self.send_header("connection", "close")
         self.end_headers()

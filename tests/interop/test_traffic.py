@@ -102,6 +102,8 @@ def use_the_cli(folder: Path, relays: str, a: str, b: str) -> None:
 
     alice("device", "approve", tablet("device", "request", "alice", f"--relay={a}")[0]["code"])
     tablet("inbox")
+    alice("backup", "now")
+    tablet("device", "logout")
     alice("group", "remove", uri, "bob.b.test")
     bob("contact", "rotate")
     phone("recover", "alice", f"--relay={a}", f"--phrase-file={folder / 'phrase'}")
