@@ -35,12 +35,17 @@ def verify(emulator: Emulator, binaries: Path) -> None:
 
 def without(template: Template, role: str, action: str) -> Template:
     template = deepcopy(template)
-    for policy in template["Resources"][role]["Properties"]["Policies"]:
-        for statement in policy["PolicyDocument"]["Statement"]:
-            if action in statement["Action"]:
-                statement["Action"].remove(action)
-                return template
-    raise Failure(f"{role} has no {action} to remove")
+    granting = [
+        statement
+        for policy in template["Resources"][role]["Properties"]["Policies"]
+        for statement in policy["PolicyDocument"]["Statement"]
+        if action in statement["Action"]
+    ]
+    if not granting:
+        raise Failure(f"{role} has no {action} to remove")
+    for statement in granting:
+        statement["Action"].remove(action)
+    return template
 
 
 def doctor(restante: Path, relay: Relay) -> list[str]:
