@@ -641,6 +641,9 @@ Resources:
   PostCoverRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /mailboxes/noop, Target: !Sub 'integrations/${RelayIntegration}'}
+  PostTypingRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /mailboxes/typing, Target: !Sub 'integrations/${RelayIntegration}'}
   DrainInboxRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /inbox/drain, Target: !Sub 'integrations/${RelayIntegration}'}
@@ -1048,6 +1051,9 @@ Resources:
   PostNoteRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/notes, Target: !Sub 'integrations/${ConversationsIntegration}'}
+  PostGroupTypingRoute:
+    Type: AWS::ApiGatewayV2::Route
+    Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/typing, Target: !Sub 'integrations/${ConversationsIntegration}'}
   FetchFanoutRoute:
     Type: AWS::ApiGatewayV2::Route
     Properties: {ApiId: !Ref HttpApi, RouteKey: POST /conversations/fanout, Target: !Sub 'integrations/${ConversationsIntegration}'}

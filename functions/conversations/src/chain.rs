@@ -45,7 +45,8 @@ impl Conversations {
             Some(public_key(&server.signing_key(current).await?))
         };
         let key = server.signing_key(head.key_id).await?;
-        let revision = Revision::sign(&head.ledger.uri, proposal, next_key, &key);
+        let signed = Revision::sign(&head.ledger.uri, proposal, next_key, &key);
+        let revision = Revision { after: Some(head.sequence), ..signed };
         let epoch = head.ledger.epoch;
         let is_allowed = head.ledger.check_new(seats, &revision.proposal);
         head.ledger.apply(seats, &revision).and(is_allowed)?;

@@ -15,6 +15,7 @@ mod messages;
 mod notes;
 mod obligations;
 mod revisions;
+mod typing;
 mod vouches;
 mod withdrawals;
 
@@ -24,8 +25,8 @@ use restante_protocol::api::{
     Call,
     conversation::{
         AnnounceKeys, CheckMembers, FetchBacklog, FetchFanout, FetchMembers, Invite,
-        ListAdmissions, ListDeadLetters, PostMessage, PostNote, Revise, SetAdmission, SignParcels,
-        SyncConversation, WithdrawInvitation,
+        ListAdmissions, ListDeadLetters, PostGroupTyping, PostMessage, PostNote, Revise,
+        SetAdmission, SignParcels, SyncConversation, WithdrawInvitation,
     },
     federation::{MemberChanged, Provide},
 };
@@ -63,6 +64,9 @@ impl HttpFunction for Conversations {
                 request.answer(|call: PostMessage| self.post_message(request, call)).await
             }
             PostNote::ROUTE => request.answer(|call: PostNote| self.post_note(request, call)).await,
+            PostGroupTyping::ROUTE => {
+                request.answer(|call: PostGroupTyping| self.post_typing(request, call)).await
+            }
             FetchBacklog::ROUTE => {
                 request.answer(|call: FetchBacklog| self.backlog(request, call)).await
             }

@@ -92,6 +92,7 @@ impl Conversations {
                 digest,
                 expires,
                 payload,
+                silent: call.silent,
             };
             if store.accept_message(&head, &message, now).await? == Acceptance::Accepted {
                 // If SQS does not take them, the sweeper will.
@@ -154,7 +155,7 @@ impl Conversations {
     }
 }
 
-fn check_may_send(party: &Party) -> Result<(), Problem> {
+pub(crate) fn check_may_send(party: &Party) -> Result<(), Problem> {
     if matches!(party, Party::Holder) || party.member()?.seat.rights.send {
         return Ok(());
     }

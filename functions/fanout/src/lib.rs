@@ -128,6 +128,7 @@ impl Fanout {
         let parcels = self.blobs.parcel_page(uri.id, parcels.as_ref(), job.page).await?;
         let mut parcels: BTreeMap<_, _> = parcels.into_iter().collect();
         let (id, sequence, revision) = (message.id, job.at.sequence, message.revision);
+        let silent = message.silent;
         let message = Delivered {
             id,
             sequence,
@@ -145,8 +146,12 @@ impl Fanout {
         }
         let mut consignments = Vec::new();
         for (domain, (positions, recipients)) in by_relay {
-            let consignment =
-                Consignment::Message { message: message.clone(), page: job.page, recipients };
+            let consignment = Consignment::Message {
+                message: message.clone(),
+                page: job.page,
+                recipients,
+                silent,
+            };
             consignments.push(async move {
                 let states = match self.delivery.consign(&domain, uri, consignment).await {
                     Ok(states) => states,

@@ -13,18 +13,19 @@ use restante_protocol::{
         federation::{Forward, ForwardChunk, Forwarded, ForwardedChunk},
         lookup::{Describe, Lookup},
         media::{SignDownloads, Urls},
-        post::{LINK_HEADER, PostAcks, PostAnonymous, PostIdentified, PostSealed},
+        post::{LINK_HEADER, PostAcks, PostAnonymous, PostIdentified, PostSealed, PostTyping},
     },
     limits,
 };
 use restante_runtime::http::Request;
 use restante_store::budgets::Budget;
 
-const ROUTES: [&str; 7] = [
+const ROUTES: [&str; 8] = [
     PostIdentified::ROUTE,
     PostAcks::ROUTE,
     PostSealed::ROUTE,
     PostAnonymous::ROUTE,
+    PostTyping::ROUTE,
     Lookup::ROUTE,
     Describe::ROUTE,
     ReadChanges::ROUTE,

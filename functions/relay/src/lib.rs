@@ -17,7 +17,7 @@ use restante_protocol::api::{
     mailbox::{
         CloseMailboxes, CreateMailbox, DrainMailboxes, FetchTokenKey, IssueTokens, ReleaseMailboxes,
     },
-    post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed},
+    post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed, PostTyping},
     queue::{DrainInbox, ReleaseInbox},
     wake::{SetInboxWake, SetMailboxWake},
 };
@@ -46,6 +46,7 @@ impl HttpFunction for Relay {
             }
             PostAcks::ROUTE => request.answer(|post: PostAcks| delivery.acks(request, post)).await,
             PostCover::ROUTE => request.answer(async |post: PostCover| delivery.cover(&post)).await,
+            PostTyping::ROUTE => request.answer(|post: PostTyping| delivery.typing(post)).await,
             DrainInbox::ROUTE => {
                 request.answer(|call: DrainInbox| inbox::drain(delivery, request, call)).await
             }

@@ -9,6 +9,7 @@ mod members;
 mod post;
 mod provider;
 pub mod sockets;
+mod typing;
 pub mod wakes;
 
 pub use admission::unknown_recipient;
@@ -26,6 +27,7 @@ pub struct Delivery {
     pub peers: restante_peers::Peers,
     /// Decides which Web Push URLs a device may give.
     pub push_services: restante_peers::Outbound,
+    typing: typing::Counts,
 }
 
 impl Delivery {
@@ -37,6 +39,7 @@ impl Delivery {
             jobs: Jobs::new(environment, "NOTIFY_QUEUE")?,
             peers: federation::peers(environment)?,
             push_services: wakes::outbound(environment),
+            typing: typing::Counts::default(),
         })
     }
 }

@@ -10,7 +10,7 @@ use restante_protocol::{
         },
         federation::{Consignment, Provide, Provided},
         lookup::LinkUse,
-        post::DeviceCopy,
+        post::{DeviceCopy, check_typing},
         queue::Mail,
     },
     cbor,
@@ -74,7 +74,8 @@ impl Delivery {
         if !store.spend_nonce(&peer, call.nonce, now).await? {
             return Err(Problem::new(Code::Conflict, "this request has been made before"));
         }
-        let Consignment::Message { message, page, mut recipients } = call.consignment else {
+        let Consignment::Message { message, page, mut recipients, silent } = call.consignment
+        else {
             return self.provide(uri, call.consignment).await;
         };
 
@@ -85,7 +86,7 @@ impl Delivery {
             receipt.retain(|address, _| asked.contains(address));
         }
         recipients.retain(|(address, _)| !receipt.contains_key(address));
-        let states = self.deliver(uri, &message, &recipients).await?;
+        let states = self.deliver(uri, &message, &recipients, silent).await?;
         let settled = recipients
             .into_iter()
             .zip(states)
@@ -109,8 +110,11 @@ impl Delivery {
         consignment: Consignment,
     ) -> Result<Provided, Problem> {
         let states = match consignment {
-            Consignment::Message { message, recipients, .. } => {
-                self.deliver(uri, &message, &recipients).await?
+            Consignment::Message { message, recipients, silent, .. } => {
+                self.deliver(uri, &message, &recipients, silent).await?
+            }
+            Consignment::Typing { recipients, body } => {
+                self.push_group_typing(uri, &recipients, body).await.map(|()| Vec::new())?
             }
             Consignment::Invitation { invite, policy } => {
                 vec![self.invite(uri, *invite, policy).await?]
@@ -148,6 +152,7 @@ impl Delivery {
         uri: &ConversationUri,
         message: &Delivered,
         recipients: &[(Address, Vec<DeviceCopy>)],
+        silent: bool,
     ) -> Result<Vec<ObligationState>, Problem> {
         let store = &self.context.store;
         let addresses: Vec<_> = recipients.iter().map(|(address, _)| address).collect();
@@ -170,7 +175,7 @@ impl Delivery {
                     .map(|parcel| parcel.body.clone());
                 Some(News::Message(Delivered { parcel, ..message.clone() }))
             };
-            let kind = Kind::Message { wake: message.author.as_ref() != Some(address) };
+            let kind = Kind::Message { wake: !silent && message.author.as_ref() != Some(address) };
             posts.push(self.post_news(uri, admitted, for_device, kind, &jobs));
         }
         let states = join_all(posts).await;
@@ -276,7 +281,7 @@ impl Delivery {
 fn check(consignment: &Consignment) -> Result<(), Problem> {
     let [.., largest] = limits::BODY_SIZES;
     match consignment {
-        Consignment::Message { message, page, recipients } => {
+        Consignment::Message { message, page, recipients, .. } => {
             Problem::at_most("recipients", recipients.len(), limits::PAGE_MEMBERS)?;
             Problem::at_most("as a page number", *page, limits::MEMBERS / limits::PAGE_MEMBERS)?;
             check_body(&message.body)?;
@@ -284,6 +289,10 @@ fn check(consignment: &Consignment) -> Result<(), Problem> {
         }
         Consignment::Invitation { invite, policy } => {
             check_copies(&invite.titles).and_then(|()| policy.check())
+        }
+        Consignment::Typing { recipients, body } => {
+            Problem::at_most("recipients", recipients.len(), limits::TYPING_MEMBERS)?;
+            check_typing(body)
         }
         Consignment::Accounts { members } => {
             Problem::at_most("members", members.len(), limits::PAGE_MEMBERS)

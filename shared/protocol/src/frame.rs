@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
 use crate::{
-    Address, Blob, Bytes, Digest, Problem, QueueId,
+    Address, Blob, Bytes, ConversationUri, Digest, Problem, QueueId,
     api::{
         Done,
         post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed, Posted},
@@ -80,6 +80,15 @@ pub enum ServerFrame {
     },
     /// There is mail that could not be pushed: drain.
     Nudge,
+    /// The contact who has this mailbox's address is typing.
+    Typing {
+        queue: QueueId,
+        body: Blob,
+    },
+    GroupTyping {
+        uri: ConversationUri,
+        body: Blob,
+    },
     Presence {
         address: Address,
         online: bool,

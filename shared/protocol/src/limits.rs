@@ -97,6 +97,23 @@ pub const HTML_TAGS: usize = 10_000;
 pub const WEB_ARCHIVE_BYTES: u64 = 25 * 1024 * 1024;
 pub const FILE_BYTES: u64 = 2 * 1024 * 1024 * 1024;
 pub const FILE_NAME_BYTES: usize = 255;
+pub const FILES_PER_MESSAGE: usize = 32;
+pub const CAPTION_BYTES: usize = 2 * 1024;
+pub const THUMBNAIL_BYTES: usize = 16 * 1024;
+/// A photo is held in memory while its metadata is taken out.
+pub const PHOTO_BYTES: u64 = 256 * 1024 * 1024;
+pub const FALLBACK_BYTES: usize = 1024;
+pub const QUOTE_BYTES: usize = 256;
+pub const MENTIONS: usize = 64;
+pub const REACTION_BYTES: usize = 64;
+/// Of one person, on one message.
+pub const REACTIONS_PER_PERSON: usize = 8;
+pub const NAME_BYTES: usize = 128;
+pub const ABOUT_BYTES: usize = 512;
+pub const DESCRIPTION_BYTES: usize = 2 * 1024;
+pub const AVATAR_BYTES: usize = 256 * 1024;
+/// A chat's unsent text travels to the account's other devices in one entry.
+pub const DRAFT_BYTES: usize = 8 * 1024;
 /// The plaintext in each chunk of a file but the last.
 pub const CHUNK_BYTES: u64 = 4 * 1024 * 1024;
 /// What encryption adds to a chunk: a suite byte, a nonce and a tag.
@@ -124,6 +141,12 @@ pub const PRESENCE_DELAY_SECS: std::ops::RangeInclusive<u64> = 4..=18;
 /// Few, since each signal is repeated to all the others.
 pub const ROOM_MEMBERS: u64 = 4;
 pub const SIGNAL_BYTES: usize = 16 * 1024;
+
+pub const TYPING_BYTES: usize = 1024;
+/// For one mailbox, or of one member in one conversation. Each instance of a function counts apart.
+pub const TYPING_PER_MINUTE: u32 = 60;
+/// Typing is not passed on in a larger conversation.
+pub const TYPING_MEMBERS: usize = 32;
 
 pub const MEMBERS: usize = 1_024;
 /// Members are kept, fetched and fanned out in pages of this many slots.

@@ -292,6 +292,13 @@ impl Store {
         }
     }
 
+    /// The sealed listener of a mailbox that takes posts.
+    pub async fn open_mailbox_listener(&self, queue: QueueId, now: Time) -> Result<Option<Blob>> {
+        let head = self.transit.get_live(head_key(queue), now).await?;
+        let open = head.filter(|head| head.number("u") > now.secs());
+        Ok(open.and_then(|head| head.binary("s").map(|sealed| Blob(sealed.to_vec()))))
+    }
+
     /// Ends posting after the grace period, unless it ends sooner already.
     pub async fn retire_mailbox(&self, queue: QueueId, now: Time) -> Result<()> {
         let end = time((now + limits::GRACE).round_up(limits::DAY));

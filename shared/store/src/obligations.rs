@@ -45,6 +45,8 @@ pub struct Accepted {
     pub expires: Time,
     /// The first release dropped it once nothing was owed.
     pub payload: Option<(Blob, Option<Parcels>)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
 }
 
 /// What has become of one page of a message's obligations.

@@ -93,7 +93,7 @@ pub(super) fn delivery(uri: &ConversationUri, to: &[&Address]) -> Provide {
     Provide {
         nonce: Bytes::random(&mut rand::rng()),
         uri: uri.clone(),
-        consignment: Consignment::Message { message, page: 0, recipients },
+        consignment: Consignment::Message { message, page: 0, recipients, silent: false },
     }
 }
 

@@ -178,6 +178,7 @@ impl<'a> RawGroup<'a> {
     pub(super) async fn message(&self) -> PostMessage {
         let head = head(self.stack, &self.uri).await;
         PostMessage {
+            silent: false,
             conversation: self.uri.id,
             id: MessageId::random(&mut rand::rng()),
             epoch: head.ledger.epoch,

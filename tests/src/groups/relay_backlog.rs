@@ -45,6 +45,7 @@ async fn plant(group: &RawGroup<'_>, count: usize, kept: Kept) {
     for _ in 0..count {
         (head.sequence, head.stamp) = (head.sequence + 1, head.stamp + 1);
         let message = Accepted {
+            silent: false,
             id: MessageId::random(&mut rand::rng()),
             author: None,
             revision: head.ledger.number,

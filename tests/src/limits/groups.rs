@@ -35,6 +35,7 @@ async fn parcels_are_bounded_singly_by_message_and_by_day() {
     edge(limits::INLINE_PARCELS_BYTES, async |bytes: usize| {
         let place = ParcelPlace::Inline(Blob(vec![1; bytes]));
         let message = PostMessage {
+            silent: false,
             conversation: uri.id,
             id: MessageId::random(&mut rand::rng()),
             epoch: head.ledger.epoch,
@@ -101,6 +102,7 @@ async fn only_so_many_dead_letters_are_listed() {
     let (world, alice, uri) = bearer_group().await;
     let (store, now) = (world.stack.store(), world.stack.clock().now());
     let message = Accepted {
+        silent: false,
         id: MessageId::random(&mut rand::rng()),
         author: Some(alice.address().clone()),
         revision: 1,

@@ -30,6 +30,7 @@ calls! {
     "POST /conversations/backlog": FetchBacklog => 200 Backlog;
     "POST /conversations/check": CheckMembers => 200 Checked;
     "POST /conversations/notes": PostNote => 202 Done;
+    "POST /conversations/typing": PostGroupTyping => 202 Done;
     "POST /conversations/fanout": FetchFanout => 200 Fanout;
     "POST /conversations/dead-letters": ListDeadLetters => 200 DeadLetters;
 }
@@ -177,6 +178,16 @@ pub struct PostMessage {
     pub body: Blob,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parcels: Option<Parcels>,
+    /// It wakes no phone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
+}
+
+/// Is pushed to the sockets of the other members. It is never stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PostGroupTyping {
+    pub conversation: ConversationId,
+    pub body: Blob,
 }
 
 /// Keys for single devices: for each page of members, the CBOR of a [`ParcelPage`], end to end.

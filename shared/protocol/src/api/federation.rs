@@ -60,6 +60,14 @@ pub enum Consignment {
         message: Delivered,
         page: usize,
         recipients: Vec<(Address, Vec<DeviceCopy>)>,
+        /// It wakes no phone.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        silent: bool,
+    },
+    /// A member is typing. It is for the sockets of these other members.
+    Typing {
+        recipients: Vec<Address>,
+        body: Blob,
     },
     Invitation {
         invite: Box<Invite>,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Done;
 use crate::{
     Address, Blob, DeviceId, MessageId, Problem,
     ack::Ack,
@@ -17,6 +18,7 @@ calls! {
     "POST /mailboxes/post": PostAnonymous => 202 Posted;
     // As long as the path of a real post.
     "POST /mailboxes/noop": PostCover => 202 Posted;
+    "POST /mailboxes/typing": PostTyping => 202 Done;
 }
 
 /// The header in which `POST /acks` shows a link to an invite-only recipient.
@@ -57,6 +59,13 @@ pub struct PostCover {
     pub body: Blob,
     #[serde(default)]
     pub wake: bool,
+}
+
+/// Is pushed to the socket that listens to a mailbox, if there is one. It is never stored.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PostTyping {
+    pub mailbox: SendAddress,
+    pub body: Blob,
 }
 
 /// One ack, or an array of acks between the same two people.
@@ -127,4 +136,8 @@ pub(super) fn check_size(body: &[u8], sizes: [usize; 4]) -> Result<(), Problem> 
         return Ok(());
     }
     Err(Problem::bad_request(format!("a body is padded to one of {sizes:?} bytes")))
+}
+
+pub fn check_typing(body: &[u8]) -> Result<(), Problem> {
+    Problem::at_most("bytes in a typing notice", body.len(), limits::TYPING_BYTES)
 }

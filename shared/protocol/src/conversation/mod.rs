@@ -138,6 +138,9 @@ pub struct Revision {
     pub next_key: Option<PublicKey>,
     /// Of its [`Checkpoint`].
     pub signature: Signature,
+    /// The last sequence before it, which only places it among the messages. The first release gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<u64>,
 }
 
 /// The authority's word on which revision has a number. Two that differ prove a fork.
@@ -251,7 +254,7 @@ impl Revision {
         next_key: Option<PublicKey>,
         authority: &SigningKey,
     ) -> Self {
-        let mut revision = Self { proposal, next_key, signature: Bytes([0; 64]) };
+        let mut revision = Self { proposal, next_key, signature: Bytes([0; 64]), after: None };
         revision.signature = revision.checkpoint(uri).transcript(uri).sign(authority);
         revision
     }

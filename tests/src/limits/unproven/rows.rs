@@ -328,6 +328,7 @@ fn conversations(
             sha256: Bytes([0; 32]),
         }),
         route(conversation::PostMessage {
+            silent: false,
             conversation: id,
             id: MessageId::random(rng),
             epoch: ledger.epoch,
