@@ -8,6 +8,7 @@ use clap_complete::Shell;
 use crate::{
     account::{AccountCommand, InitArgs, ProtectArgs, RecoverArgs, ReportArgs},
     backup::BackupCommand,
+    chats::ChatsCommand,
     contacts::ContactCommand,
     devices::DeviceCommand,
     doctor::DoctorArgs,
@@ -15,6 +16,7 @@ use crate::{
     history::{ArchiveCommand, Filter},
     input::{self, OptionalDuration},
     messages::{AckCommand, MessagesCommand, Pick},
+    profile::ProfileCommand,
     realtime::CallCommand,
     send::SendArgs,
     settings::{SettingsArgs, WakeCommand},
@@ -91,7 +93,32 @@ pub(crate) enum Command {
         /// An address, or a group's URI
         chat: String,
     },
-    /// Ticks of sent messages; cancelling and deleting
+    /// Add a reaction to a message, or take yours away
+    React {
+        #[command(flatten)]
+        message: Pick,
+        /// An emoji, or a short word
+        #[arg(allow_negative_numbers = true)]
+        emoji: String,
+        #[arg(long)]
+        remove: bool,
+    },
+    /// Replace the text of one of your messages
+    Edit {
+        #[command(flatten)]
+        message: Pick,
+        /// The text, or - for stdin. Put -- before a text that starts with a hyphen
+        #[arg(allow_negative_numbers = true)]
+        text: String,
+    },
+    /// Take a message back for everyone: your own, or any in a group of which you are an admin
+    Retract(Pick),
+    /// Tell those who are connected that you are typing
+    Typing { chat: String },
+    /// Names, lines of text and pictures
+    #[command(subcommand)]
+    Profile(ProfileCommand),
+    /// Ticks of sent messages; cancelling, retrying and deleting
     #[command(subcommand)]
     Messages(MessagesCommand),
     /// Show a chat's messages, oldest first
@@ -110,12 +137,18 @@ pub(crate) enum Command {
         #[command(flatten)]
         filter: Filter,
     },
-    /// List the chats, with their unread counts
-    Chats,
+    /// List the chats, with their titles and unread counts
+    Chats {
+        #[command(subcommand)]
+        command: Option<ChatsCommand>,
+    },
     /// Save a message's file
     Download {
         #[command(flatten)]
         message: Pick,
+        /// Which of its files, counted from 0
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        index: usize,
         #[arg(long, value_name = "PATH")]
         out: PathBuf,
     },

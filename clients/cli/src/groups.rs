@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    ffi::OsString,
     fmt::Write as _,
     path::{Path, PathBuf},
 };
@@ -9,7 +10,7 @@ use std::{
 use clap::{Args, Subcommand, ValueEnum, builder::BoolishValueParser};
 use restante::{
     Client, ContactLink, ConversationUri, ErrorKind, GroupInfo, GroupOptions, GroupPreferences,
-    GroupSecret, GroupStanding, MessageId, Profile, Rights,
+    GroupSecret, GroupStanding, GroupUpdate, MessageId, Profile, Rights,
 };
 use serde_json::json;
 
@@ -25,6 +26,17 @@ use crate::{
 pub(crate) enum GroupCommand {
     /// Create a group, with this account as its only member
     Create(CreateArgs),
+    /// As an admin: change a group's details. An empty value removes that one
+    Update {
+        uri: String,
+        #[arg(long, value_name = "T", allow_hyphen_values = true)]
+        title: Option<String>,
+        #[arg(long, value_name = "D", allow_hyphen_values = true)]
+        description: Option<String>,
+        /// A picture of at most 256 KiB
+        #[arg(long, value_name = "FILE")]
+        avatar: Option<OsString>,
+    },
     /// Invite the owners of contact links
     Invite {
         uri: String,
@@ -114,6 +126,9 @@ pub(crate) struct Choices {
     /// Its mail wakes no phone
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     mute: Option<bool>,
+    /// A mention of you notifies even while it is muted; the phone is then woken for every message
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    mentions_through_mute: Option<bool>,
     /// Its mail goes into the history with no event, wake or receipt
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     quarantine: Option<bool>,
@@ -149,6 +164,12 @@ impl Session {
                 let group = self.open()?.create_group(options).await?;
                 warn_of_bearer(group.profile);
                 group
+            }
+            GroupCommand::Update { uri, title, description, avatar } => {
+                let mut update = GroupUpdate::default();
+                (update.title, update.description) = (title, description);
+                update.avatar = avatar.as_deref().map(input::picture).transpose()?;
+                Box::pin(self.open()?.update_group(&input::uri(&uri)?, update)).await?
             }
             GroupCommand::Accept { uri } => {
                 let group = self.open()?.accept_invitation(&input::uri(&uri)?).await?;
@@ -291,6 +312,8 @@ impl Session {
 impl Choices {
     fn apply(self, current: &mut GroupPreferences) {
         current.muted = self.mute.unwrap_or(current.muted);
+        current.mentions_through_mute =
+            self.mentions_through_mute.unwrap_or(current.mentions_through_mute);
         current.quarantined = self.quarantine.unwrap_or(current.quarantined);
         current.blocked = self.block.unwrap_or(current.blocked);
         if let Some(collection) = self.collection {
@@ -338,6 +361,7 @@ fn details(group: &GroupInfo) -> String {
     text.extend(marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)));
     text.extend(preferences.collection.iter().map(|name| format!(", in {name:?}")));
     text.extend(preferences.tags.iter().map(|tag| format!(", tagged {tag:?}")));
+    text.extend(group.description.lines().map(|line| format!("\n  | {line}")));
     for member in &group.members {
         write!(text, "\n    {member}").ok();
         match group.roles.get(member).copied() {

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use restante::{ArchiveLocation, Bucket, Chat, GroupStanding, MessageId, Query, State, Time};
+use restante::{ArchiveLocation, Bucket, MessageId, Query, State, Time};
 use serde_json::json;
 
 use crate::{
     Session,
     failure::{Failure, Outcome},
     input,
-    output::describe_gap,
 };
 
 #[derive(Args)]
@@ -70,28 +69,6 @@ impl Session {
         (query.content_type, query.state, query.unread) =
             (filter.content_type, filter.state, filter.unread);
         client.history(&query)?.into_iter().try_for_each(|message| self.out.message(message))
-    }
-
-    pub(crate) async fn chats(&self) -> Outcome {
-        let client = self.synced_or_offline().await?;
-        let chats = client.chats()?;
-        for chat in &chats {
-            let mut line = format!("{:>4} unread  {}", chat.unread, chat.chat);
-            line.extend(chat.last.missing.map(|missing| format!("  {}", describe_gap(missing))));
-            self.out.item(chat, line)?;
-        }
-        for group in client.groups()? {
-            let chat = Chat::Group(group.uri);
-            if group.standing != GroupStanding::Member || chats.iter().any(|it| it.chat == chat) {
-                continue;
-            }
-            let mut empty = json!({ "chat": chat, "unread": 0 });
-            if let Some(after) = client.disappearing(&chat)? {
-                empty["disappear_after_secs"] = after.as_secs().into();
-            }
-            self.out.item(&empty, format_args!("   0 unread  {chat}"))?;
-        }
-        Ok(())
     }
 
     pub(crate) async fn disappear(&self, chat: &str, after: Option<Duration>) -> Outcome {

@@ -1,6 +1,7 @@
 //! Reading what people type and save.
 
 use std::{
+    ffi::OsStr,
     io::{BufRead, Read},
     path::Path,
     str::FromStr,
@@ -19,6 +20,8 @@ use crate::failure::{Exit, Failure, Outcome};
 const SMALL_FILE_BYTES: usize = 64 * 1024;
 /// Room for a whole system's bundle of certificate authorities, also as UTF-16.
 const CA_FILE_BYTES: usize = 4 * 1024 * 1024;
+/// Room for a photo whose metadata is far larger than its picture.
+const PICTURE_BYTES: usize = 16 * 1024 * 1024;
 /// How a certificate in DER starts: a sequence with a length of two bytes. No text does.
 const DER_START: [u8; 2] = [0x30, 0x82];
 
@@ -77,7 +80,7 @@ pub(crate) fn word<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         .map_err(|error| error.to_string())
 }
 
-pub(crate) fn json(text: &str) -> Result<serde_json::Value, String> {
+pub(crate) fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| format!("not JSON: {error}"))
 }
 
@@ -101,6 +104,11 @@ pub(crate) fn relays() -> Outcome<Option<RelayMap>> {
 /// A small file, or stdin for `-`.
 pub(crate) fn small_file(path: &Path) -> Outcome<Vec<u8>> {
     read_file(path, SMALL_FILE_BYTES)
+}
+
+/// An avatar's file, or no bytes for an empty path. Its metadata does not count towards its limit.
+pub(crate) fn picture(path: &OsStr) -> Outcome<Vec<u8>> {
+    if path.is_empty() { Ok(Vec::new()) } else { read_file(Path::new(path), PICTURE_BYTES) }
 }
 
 /// A file's certificates as PEM. The file is PEM in any encoding and indentation, or DER.

@@ -3,7 +3,9 @@
 mod account;
 mod args;
 mod backup;
+mod changes;
 mod chat;
+mod chats;
 mod connection;
 mod contacts;
 mod devices;
@@ -16,6 +18,7 @@ mod history;
 mod input;
 mod messages;
 mod output;
+mod profile;
 mod realtime;
 mod send;
 mod settings;
@@ -83,13 +86,20 @@ impl Session {
             Command::Read { chat } => self.read(&chat).await,
             Command::Chat { chat } => Box::pin(self.chat(&chat)).await,
             Command::Messages(command) => self.messages(command).await,
-            Command::Download { message, out } => self.download(&message, &out).await,
+            Command::React { message, emoji, remove } => {
+                Box::pin(self.react(&message, emoji, remove)).await
+            }
+            Command::Edit { message, text } => Box::pin(self.edit(&message, text)).await,
+            Command::Retract(message) => Box::pin(self.retract(&message)).await,
+            Command::Typing { chat } => self.typing(&chat).await,
+            Command::Profile(command) => Box::pin(self.profile(command)).await,
+            Command::Download { message, index, out } => self.download(&message, index, &out).await,
             Command::Ack(command) => self.ack(command),
             Command::History { chat, filter } => self.history(Some(&chat), None, filter).await,
             Command::Search { query, chat, filter } => {
                 self.history(chat.as_deref(), Some(query.join(" ")), filter).await
             }
-            Command::Chats => self.chats().await,
+            Command::Chats { command } => self.chats(command).await,
             Command::Disappear { chat, after } => self.disappear(&chat, after.0).await,
             Command::Archive(command) => self.archive(command).await,
             Command::Backup(command) => Box::pin(self.backup(command)).await,

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Args, Subcommand};
-use restante::{Client, Connection, Events, MessageId, MessageRef, Query};
+use restante::{Client, Connection, Events, MessageId, MessageRef, Query, State};
 use serde_json::json;
 
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     failure::{Failure, Outcome},
     gaps::with_gaps,
     input, is_offline,
+    send::judge,
     stop::Stop,
 };
 
@@ -30,6 +31,8 @@ pub(crate) enum MessagesCommand {
     },
     /// Withdraw a message that is still queued
     Cancel { id: MessageId },
+    /// Send a failed message again, under the same id
+    Retry { id: MessageId },
     /// Delete a message from all of your devices
     Delete(Pick),
     /// Delete a chat's history from all of your devices
@@ -153,6 +156,14 @@ impl Session {
             }
             // No sync first: it would send what is to be withdrawn.
             MessagesCommand::Cancel { id } => self.out.status(&self.open()?.cancel(id)?),
+            MessagesCommand::Retry { id } => {
+                let client = self.open()?;
+                client.retry(id)?;
+                resume_quietly(&client).await?;
+                let status = client.wait_for(id, State::DeliveredRecipientRelay).await?;
+                self.out.status(&status)?;
+                judge(&status, State::DeliveredRecipientRelay)
+            }
             MessagesCommand::Delete(pick) => {
                 let client = self.open()?;
                 client.delete_message(pick.message(&client)?)?;
@@ -166,9 +177,9 @@ impl Session {
         }
     }
 
-    pub(crate) async fn download(&self, pick: &Pick, path: &Path) -> Outcome {
+    pub(crate) async fn download(&self, pick: &Pick, index: usize, path: &Path) -> Outcome {
         let client = self.synced().await?;
-        let size = client.download(pick.message(&client)?, path).await?;
+        let size = client.download_file(pick.message(&client)?, index, path).await?;
         let path = path.to_string_lossy();
         self.out.item(
             &json!({ "path": path, "size": size }),

@@ -90,6 +90,11 @@ pub(crate) fn word(value: &impl Serialize) -> String {
 fn describe_event(event: &Event) -> String {
     match event {
         Event::Message(message) => describe_message(message),
+        Event::MessageChanged(message) => format!("Changed: {}", describe_message(message)),
+        Event::Typing { chat, from, .. } if *chat == Chat::Direct(from.clone()) => {
+            format!("{from} is typing")
+        }
+        Event::Typing { chat, from, .. } => format!("{from} is typing in {chat}"),
         Event::Status(status) => describe_status(status),
         Event::Gap { chat, missing: 0, .. } => format!("{chat}: the missing messages have come"),
         Event::Gap { chat, missing, .. } => format!("! {chat} {}", describe_gap(*missing)),
@@ -193,11 +198,29 @@ fn describe_message(message: &Message) -> String {
     line.extend(message.state.map(|state| format!(" {}", state.glyph())));
     line.extend(message.passed_on.then_some(" (passed on)"));
     line.extend(message.request.then_some(" (request)"));
+    line.extend(message.edited.then_some(" (edited)"));
+    line.extend(message.retracted.then_some(match message.retracted_by_admin {
+        true => " (retracted by an admin)",
+        false => " (retracted)",
+    }));
     // Indented, so that no line of a message can pass for another message.
-    let file =
-        message.file.iter().map(|file| format!("[file {:?}, {} bytes]", file.name, file.size));
+    let quote =
+        message.quote.iter().map(|quote| format!("[answers {}: {:?}]", quote.from, quote.text));
+    let text =
+        message.fallback.as_ref().filter(|_| message.text.is_empty()).unwrap_or(&message.text);
+    let files = message.files.iter().map(|file| {
+        let caption =
+            file.details.caption.as_ref().map(|it| format!(", {it:?}")).unwrap_or_default();
+        format!("[file {:?}, {} bytes{caption}]", file.name, file.size)
+    });
     let kind = message.content_type.iter().map(|name| format!("[{name:?}]"));
-    for part in message.text.lines().map(str::to_owned).chain(file).chain(kind) {
+    let list = |people: &[Address]| Vec::from_iter(people.iter().map(Address::as_str)).join(", ");
+    let mentions =
+        (!message.mentions.is_empty()).then(|| format!("[mentions {}]", list(&message.mentions)));
+    let reactions =
+        message.reactions.iter().map(|(emoji, people)| format!("[{emoji} from {}]", list(people)));
+    let lines = text.lines().map(str::to_owned);
+    for part in quote.chain(lines).chain(files).chain(kind).chain(mentions).chain(reactions) {
         write!(line, "\n    {part}").ok();
     }
     line

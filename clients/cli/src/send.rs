@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use restante::{Draft, ErrorCode, MessageId, State, Status};
+use restante::{Attachment, Draft, ErrorCode, FileDetails, MessageId, State, Status};
 
 use crate::{
     Session,
@@ -19,9 +19,21 @@ pub(crate) struct SendArgs {
     /// The text, or - for stdin. Put -- before a text that starts with a hyphen
     #[arg(required_unless_present_any = ["file", "data"], allow_negative_numbers = true)]
     text: Option<String>,
-    /// Attach a file
+    /// Attach a file; may be repeated. A photo or a video loses what tells where it was made
     #[arg(long, value_name = "PATH")]
-    file: Option<PathBuf>,
+    file: Vec<PathBuf>,
+    /// For each file in turn: media_type, caption, width, height, duration_ms, and a thumbnail in base64
+    #[arg(long, value_name = "JSON", value_parser = input::json::<FileDetails>)]
+    file_details: Vec<FileDetails>,
+    /// Send photos and videos as they are, with their metadata
+    #[arg(long)]
+    original: bool,
+    /// Wake no phone, and never count as unread
+    #[arg(long)]
+    silent: bool,
+    /// Call on someone; may be repeated
+    #[arg(long, value_name = "ADDRESS")]
+    mention: Vec<String>,
     /// The message that this one answers
     #[arg(long, value_name = "ID")]
     reply_to: Option<MessageId>,
@@ -35,8 +47,11 @@ pub(crate) struct SendArgs {
     #[arg(long = "type", value_name = "TYPE")]
     content_type: Option<String>,
     /// App-defined content
-    #[arg(long, value_name = "JSON", value_parser = input::json)]
+    #[arg(long, value_name = "JSON", value_parser = input::json::<serde_json::Value>)]
     data: Option<serde_json::Value>,
+    /// What an app shows that does not know the type
+    #[arg(long, value_name = "TEXT")]
+    fallback: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,15 +62,29 @@ enum Tick {
 
 impl Session {
     pub(crate) async fn send(&self, args: SendArgs) -> Outcome {
-        let client = self.open_for(&[args.chat.as_str()]).await?;
+        if args.file_details.len() > args.file.len() {
+            return Err(Failure::usage("--file-details is given more often than --file"));
+        }
+        let names = Vec::from_iter(args.mention.iter().chain([&args.chat]).map(String::as_str));
+        let client = self.open_for(&names).await?;
         let chat = client.parse_chat(&args.chat)?;
         let mut draft = Draft::text(if args.text.as_deref() == Some("-") {
             input::stdin_text()?
         } else {
             args.text.unwrap_or_default()
         });
-        (draft.file, draft.refers_to, draft.key) = (args.file, args.reply_to, args.key);
-        (draft.content_type, draft.data) = (args.content_type, args.data);
+        draft.attachments = args.file.into_iter().map(Attachment::path).collect();
+        draft
+            .attachments
+            .iter_mut()
+            .zip(args.file_details)
+            .for_each(|(file, it)| file.details = it);
+        let mentions = args.mention.iter().map(|name| client.parse_address(name));
+        draft.mentions = mentions.collect::<Result<_, _>>()?;
+        (draft.refers_to, draft.key) = (args.reply_to, args.key);
+        (draft.silent, draft.original) = (args.silent, args.original);
+        (draft.content_type, draft.data, draft.fallback) =
+            (args.content_type, args.data, args.fallback);
 
         let wanted = match args.wait {
             None => State::DeliveredRecipientRelay,

@@ -21,6 +21,9 @@ pub(crate) struct SettingsArgs {
     /// Let contacts see when you are connected
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     presence: Option<bool>,
+    /// Tell others when you are typing. Lockdown never does
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    typing: Option<bool>,
     /// Send cover traffic while connected
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     cover: Option<bool>,
@@ -80,6 +83,7 @@ impl Session {
         let mut wanted = client.settings()?;
         wanted.lockdown = args.lockdown.unwrap_or(wanted.lockdown);
         wanted.presence = args.presence.unwrap_or(wanted.presence);
+        wanted.hide_typing = args.typing.map_or(wanted.hide_typing, |is_on| !is_on);
         wanted.cover = args.cover.unwrap_or(wanted.cover);
         wanted.mailbox_retention = args.mailbox_retention.unwrap_or(wanted.mailbox_retention);
         wanted.history_retention =
@@ -121,6 +125,7 @@ impl Session {
             "lockdown": settings.lockdown,
             "backup": client.has_backup()?,
             "presence": settings.presence,
+            "typing": !settings.hide_typing && !settings.lockdown,
             "cover": settings.cover,
             "read_receipts": client.read_receipt_policy().inspect_err(|error| tracing::warn!("{error}")).is_ok_and(|policy| policy.enabled),
             "mailbox_retention": settings.mailbox_retention,

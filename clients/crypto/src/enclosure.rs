@@ -154,6 +154,21 @@ impl PairSecrets {
         Err(CryptoError::Undecryptable)
     }
 
+    /// Seals a notice that is never stored, and so moves no ratchet. It needs a confirmed secret.
+    pub fn seal_notice(
+        &self,
+        path: Path<'_>,
+        notice: &[u8],
+        rng: &mut impl CryptoRng,
+    ) -> Option<Blob> {
+        let pair = self.0.iter().find(|pair| pair.confirmed)?;
+        Some(Blob(aead::seal(&path.notice_key(&pair.secret), b"", notice, rng)))
+    }
+
+    pub fn open_notice(&self, path: Path<'_>, body: &[u8]) -> Option<Vec<u8>> {
+        self.0.iter().find_map(|pair| aead::open(&path.notice_key(&pair.secret), b"", body).ok())
+    }
+
     /// Makes an envelope. It carries the newest pair secret, as an offer or as a confirmation.
     pub fn seal(
         &mut self,
@@ -239,6 +254,10 @@ impl Path<'_> {
 
     fn wrap_key(self, pair: &Secret) -> Secret {
         pair.derive(&self.transcript("wrap"))
+    }
+
+    fn notice_key(self, pair: &Secret) -> Secret {
+        pair.derive(&self.transcript("typing"))
     }
 
     /// The Olm message is covered whole, and with it the keys that make its session's id.

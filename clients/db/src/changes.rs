@@ -23,6 +23,20 @@ impl Tx<'_> {
         self.select(sql, [revision], limit, |row| Ok(Some((row.get(0)?, row.get(1)?))))
     }
 
+    /// Notes a change to something else that a view shows, such as a name.
+    pub fn log_view_change(&self) -> Result<()> {
+        self.execute(
+            "INSERT OR REPLACE INTO meta VALUES ('view', random() & 0x7fffffffffffffff)",
+            [],
+        )
+        .map(drop)
+    }
+
+    /// It is another after each [`Self::log_view_change`].
+    pub fn view_version(&self) -> Result<u64> {
+        Ok(self.value("SELECT max(value) FROM meta WHERE name = 'view'", [])?.unwrap_or(0))
+    }
+
     /// Spares those that the backup has yet to hear of.
     pub fn forget_deletions_before(&self, time: Time) -> Result<()> {
         let sql = "DELETE FROM changes WHERE revision < ? AND message NOT IN (SELECT row FROM messages) \

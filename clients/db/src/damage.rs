@@ -15,6 +15,7 @@ pub enum Table {
     Events,
     Jobs,
     Deferred,
+    Chats,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -33,6 +34,7 @@ impl Table {
             Self::Events => "events",
             Self::Jobs => "jobs",
             Self::Deferred => "deferred",
+            Self::Chats => "chats",
         }
     }
 }

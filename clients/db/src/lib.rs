@@ -102,7 +102,7 @@ impl Db {
 
     /// Deletes every row, so that the store can be used for another account.
     pub fn erase(&self) -> Result<()> {
-        let tables = "events messages terms packets records seen journal jobs deferred changes backup damaged";
+        let tables = "events messages terms packets records seen journal jobs deferred changes chats backup damaged";
         self.write(Durability::Synced, |tx| {
             let empty = |table| tx.execute(&format!("DELETE FROM {table}"), []).map(drop);
             tables.split(' ').try_for_each(empty)

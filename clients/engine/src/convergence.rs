@@ -16,9 +16,12 @@ use crate::{
     model::{Chat, GroupStanding, Query, ReadReceiptPolicy, Route},
     outbox::set_timer,
     policy::adopt_policy_file,
-    replica::{change_settings, delete_chat, delete_picked, differing_entries, replica_digests},
+    replica::{
+        change_settings, chat_preferences, delete_chat, delete_picked, differing_entries,
+        replica_digests, set_chat_preferences,
+    },
     tx::Tx,
-    wire::{Body, Content, Letter, OwnNote, SharedGroup, SharedPolicy, Stamp},
+    wire::{Content, Letter, OwnNote, SharedGroup, SharedPolicy, Stamp},
 };
 
 const DEVICES: usize = 3;
@@ -36,7 +39,7 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        4 => (0..DEVICES, 0..10_u8, any::<u8>()).prop_map(|(at, what, n)| Step::Change(at, what, n)),
+        4 => (0..DEVICES, 0..12_u8, any::<u8>()).prop_map(|(at, what, n)| Step::Change(at, what, n)),
         4 => (0..DEVICES, any::<prop::sample::Index>()).prop_map(|(to, note)| Step::Deliver(to, note)),
         1 => (0..DEVICES, 1..100_u64).prop_map(|(at, secs)| Step::Pass(at, secs)),
     ]
@@ -65,8 +68,7 @@ fn begin(tx: &Tx<'_>) -> Result<()> {
     // Each has a list with itself alone.
     tx.delete::<crate::wire::DeviceEntry>(crate::account::load_me(tx)?.device)?;
     for number in 0..MESSAGES {
-        let (id, body) = (Bytes([number; 16]).into(), Body::Inline(Content::default()));
-        let letter = Letter { id, counter: 1, sent_at: tx.now, lifetime: None, body };
+        let letter = Letter::new(Bytes([number; 16]).into(), 1, tx.now, Content::default());
         let from = address(PEOPLE[usize::from(number) % PEOPLE.len()]);
         store_message(
             tx,
@@ -95,6 +97,11 @@ fn change(tx: &Tx<'_>, what: u8, n: u8) -> Result<()> {
             delete_picked(tx, &restante_protocol::MessageId::from(Bytes([n % MESSAGES; 16])).into())
         }
         8 => crate::replica::set_backup(tx, is_on),
+        9 => {
+            set_chat_preferences(tx, &chat(n), |it| (it.pinned, it.draft) = (is_on, n.to_string()))
+                .map(drop)
+        }
+        10 => set_chat_preferences(tx, &chat(n), |it| it.archived = is_on).map(drop),
         _ => delete_chat(tx, &chat(n)),
     }
 }
@@ -114,6 +121,7 @@ fn shown(tx: &Tx<'_>) -> Result<String> {
             groups,
             messages,
             settings,
+            [0, 1, 2].map(|number| chat_preferences(tx, &chat(number)).unwrap()),
             policy,
             crate::backup::wants_backup(tx)?,
             timer_of(tx, &group().into())?

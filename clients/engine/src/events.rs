@@ -50,6 +50,13 @@ pub(crate) fn emit_message(tx: &Tx<'_>, message: Row) -> Result<()> {
         .map(drop)
 }
 
+/// One such event waits for a message at most. Its empty value tells it from the message's arrival.
+pub(crate) fn emit_message_changed(tx: &Tx<'_>, message: Row) -> Result<()> {
+    tx.execute("DELETE FROM events WHERE message = ? AND value IS NOT NULL", [message])?;
+    let sql = "INSERT INTO events (created, message, value) VALUES (?, ?, x'')";
+    tx.execute(sql, (tx.now.millis(), message)).map(drop)
+}
+
 pub fn emit_unreadable(tx: &Tx<'_>, reason: &str, from: Option<&Address>) -> Result<()> {
     emit(tx, &Event::Unreadable { reason: reason.to_owned(), from: from.cloned() })
 }

@@ -106,8 +106,9 @@ impl Fixture {
     }
 
     pub(crate) fn queue(&self, chat: &Chat, text: &str) -> Result<MessageId> {
-        let queue =
-            |tx: &Tx<'_>| queue_message(tx, chat, check_draft(tx, chat, &Draft::text(text))?, None);
+        let queue = |tx: &Tx<'_>| {
+            queue_message(tx, chat, check_draft(tx, chat, &Draft::text(text))?, Vec::new())
+        };
         Ok(self.store.write(Durability::Unsynced, queue)?.0.id)
     }
 

@@ -10,6 +10,8 @@ pub mod error;
 
 pub mod model;
 
+pub mod photo;
+
 pub mod wire;
 
 pub mod jobs;
@@ -44,11 +46,15 @@ pub mod contacts;
 
 pub mod calls;
 
+pub mod typing;
+
 pub mod devices;
 
 pub mod outbox;
 
 pub mod ingest;
+
+pub mod view;
 
 pub mod store;
 

@@ -46,6 +46,9 @@ pub struct Transfer {
     pub done: u64,
     /// The file's size.
     pub total: u64,
+    /// Its place among the message's files.
+    #[uniffi(default = 0)]
+    pub file: u32,
 }
 
 /// The transfers that moved last, oldest first. A slow reader sees only where they are now.
@@ -134,10 +137,15 @@ impl Client {
 
 impl Transfers {
     pub(crate) fn note(&self, progress: restante::Progress) {
-        let message_id = progress.message.to_string();
+        let (message_id, file) = (progress.message.to_string(), progress.file as u32);
         self.0.send_modify(|transfers| {
-            transfers.retain(|transfer| transfer.message_id != message_id);
-            transfers.push(Transfer { message_id, done: progress.done, total: progress.total });
+            transfers.retain(|transfer| transfer.message_id != message_id || transfer.file != file);
+            transfers.push(Transfer {
+                message_id,
+                done: progress.done,
+                total: progress.total,
+                file,
+            });
             if transfers.len() > TRANSFERS_SHOWN {
                 transfers.remove(0);
             }

@@ -4,7 +4,6 @@ use crate::{AccountState, Message, Status};
 
 /// Something that happened, in the order that this device learned of it.
 #[derive(uniffi::Enum)]
-#[allow(clippy::large_enum_variant, reason = "it is serialised as soon as it is made")]
 pub enum Event {
     /// From someone else, or from another device of this account.
     MessageReceived { message: Message },
@@ -39,6 +38,10 @@ pub enum Event {
     DiskFull,
     /// Something for which these bindings have no case, in the JSON of the command line.
     Other { json: String },
+    /// A message has been edited or retracted, or its reactions have changed. It is given as it now stands.
+    MessageChanged { message: Message },
+    /// Someone is typing. Show it for some seconds, or until their message comes.
+    Typing { chat: String, sender: String },
 }
 
 /// An event, and the id by which to say that it has been handled.
@@ -54,6 +57,10 @@ impl From<restante::Event> for Event {
         let text = |address: restante::Address| address.to_string();
         match event {
             Sdk::Message(message) => Self::MessageReceived { message: message.into() },
+            Sdk::MessageChanged(message) => Self::MessageChanged { message: message.into() },
+            Sdk::Typing { chat, from, .. } => {
+                Self::Typing { chat: chat.to_string(), sender: text(from) }
+            }
             Sdk::Status(status) => Self::StatusChanged { status: status.into() },
             Sdk::Gap { chat, id, missing, .. } => {
                 Self::Gap { chat: chat.to_string(), id: id.to_string(), missing }

@@ -6,6 +6,7 @@
 mod account;
 mod backup;
 mod calls;
+mod chat;
 mod client;
 mod contacts;
 mod convert;
@@ -18,10 +19,12 @@ mod presence;
 mod runtime;
 mod settings;
 mod setup;
+mod views;
 
 pub use account::*;
 pub use backup::*;
 pub use calls::*;
+pub use chat::*;
 pub use client::*;
 pub use contacts::*;
 pub use error::RestanteError;
@@ -32,5 +35,6 @@ pub use model::*;
 pub use presence::*;
 pub use settings::*;
 pub use setup::*;
+pub use views::*;
 
 uniffi::setup_scaffolding!();

@@ -2,11 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
-use restante::{MessageId, MessageRef, Time};
+use restante::{MessageId, MessageRef};
 
 use crate::{
-    ChatSummary, Client, Message, MessageState, RestanteError, Status, convert::convert_all,
-    error::Result, model::LONGEST,
+    ChatSummary, Client, FileDetails, Message, MessageState, RestanteError, Status,
+    convert::{addresses, convert_all},
+    error::Result,
+    model::{LONGEST, sdk_time},
 };
 
 /// A message to send.
@@ -30,6 +32,35 @@ pub struct Draft {
     /// Sending again with the same key, to the same chat, sends nothing new.
     #[uniffi(default = None)]
     pub key: Option<String>,
+    /// Files that follow `file`: at most 32 in all.
+    #[uniffi(default = [])]
+    pub attachments: Vec<Attachment>,
+    /// Sends photos and videos as they are, with the place where they were taken.
+    #[uniffi(default = false)]
+    pub original: bool,
+    /// Text for an app that does not know `content_type`: at most 1 KiB.
+    #[uniffi(default = None)]
+    pub fallback: Option<String>,
+    /// The people whom it calls on: at most 64.
+    #[uniffi(default = [])]
+    pub mentions: Vec<String>,
+    /// It wakes no phone, and is never unread.
+    #[uniffi(default = false)]
+    pub silent: bool,
+}
+
+/// A file to send: give its `path`, or its `content` and a `name`.
+#[derive(uniffi::Record)]
+pub struct Attachment {
+    #[uniffi(default = None)]
+    pub path: Option<String>,
+    #[uniffi(default = None)]
+    pub content: Option<Vec<u8>>,
+    /// What the recipient sees it called, if not the end of `path`.
+    #[uniffi(default = None)]
+    pub name: Option<String>,
+    #[uniffi(default = None)]
+    pub details: Option<FileDetails>,
 }
 
 /// Which messages to list. Every field that is set must match.
@@ -69,20 +100,25 @@ impl Client {
     /// status is queued, and the outbox carries on. An error means that nothing was queued,
     /// unless it is `app_suspended`.
     pub async fn send(&self, chat: String, draft: Draft) -> Result<Status> {
-        let draft = draft.parse()?;
+        let draft = draft.parse(self).await?;
         self.run(|sdk| async move { Ok(sdk.send(&sdk.parse_chat(&chat)?, draft).await?.into()) })
             .await
     }
 
     /// Puts a message in the outbox and returns at once, online or not. Events tell the rest.
     pub async fn queue(&self, chat: String, draft: Draft) -> Result<Status> {
-        let draft = draft.parse()?;
+        let draft = draft.parse(self).await?;
         self.run(|sdk| async move { Ok(sdk.queue(&sdk.parse_chat(&chat)?, draft)?.into()) }).await
     }
 
     /// Withdraws a message that has not reached tick 1, and stops its upload.
     pub async fn cancel_message(&self, id: String) -> Result<Status> {
         self.run(|sdk| async move { Ok(sdk.cancel(id.parse()?)?.into()) }).await
+    }
+
+    /// Queues a failed message again, under the same id. One with files can be retried for a week.
+    pub async fn retry_message(&self, id: String) -> Result<Status> {
+        self.run(|sdk| async move { Ok(sdk.retry(id.parse()?)?.into()) }).await
     }
 
     /// The ticks of one sent message.
@@ -152,9 +188,11 @@ impl Client {
         self.run(|sdk| async move { sdk.report(message, &reason).await }).await
     }
 
-    /// Saves a message's file at `path`, and returns its size. One that was cut short carries on.
-    pub async fn download(&self, message: Message, path: String) -> Result<u64> {
-        Ok(self.phone.download(pick(&message)?, path.into()).await?)
+    /// Saves the file at `index` of a message's files at `path`, and returns its size. One that was
+    /// cut short carries on.
+    #[uniffi::method(default(index = 0))]
+    pub async fn download(&self, message: Message, path: String, index: u32) -> Result<u64> {
+        Ok(self.phone.download_file(pick(&message)?, index as usize, path.into()).await?)
     }
 
     /// Makes the downloads of a message's file fail with `cancelled`.
@@ -170,7 +208,7 @@ impl Client {
 }
 
 impl Draft {
-    fn parse(self) -> Result<restante::Draft> {
+    pub(crate) async fn parse(self, client: &Client) -> Result<restante::Draft> {
         let data = self.data.map(|data| serde_json::from_str::<serde_json::Value>(&data));
         let mut draft = restante::Draft::text(self.text);
         draft.data = data.transpose().map_err(|error| {
@@ -179,32 +217,52 @@ impl Draft {
         draft.refers_to = self.refers_to.as_deref().map(message_id).transpose()?;
         draft.file = self.file.map(Into::into);
         (draft.content_type, draft.key) = (self.content_type, self.key);
+        draft.attachments =
+            self.attachments.into_iter().map(Attachment::parse).collect::<Result<_>>()?;
+        (draft.original, draft.silent, draft.fallback) =
+            (self.original, self.silent, self.fallback);
+        if !self.mentions.is_empty() {
+            draft.mentions =
+                client.run(|sdk| async move { addresses(&sdk, &self.mentions) }).await?;
+        }
         Ok(draft)
+    }
+}
+
+impl Attachment {
+    fn parse(self) -> Result<restante::Attachment> {
+        let mut attachment = match (self.path, self.content) {
+            (Some(path), None) => restante::Attachment::path(path),
+            (None, Some(content)) => restante::Attachment::bytes("", content),
+            _ => {
+                let detail = "an attachment has either a path or its content";
+                return Err(RestanteError::invalid(restante::ErrorCode::InvalidFile, detail));
+            }
+        };
+        attachment.name = self.name.unwrap_or(attachment.name);
+        attachment.details = self.details.map(Into::into).unwrap_or_default();
+        Ok(attachment)
     }
 }
 
 impl MessageQuery {
     fn parse(self, sdk: &restante::Client) -> restante::Result<restante::Query> {
-        let time = |time: SystemTime| {
-            let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            Time::default() + since_epoch
-        };
         let mut query = restante::Query::default();
         query.chat = self.chat.map(|chat| sdk.parse_chat(&chat)).transpose()?;
         query.from = self.sender.map(|sender| sdk.parse_address(&sender)).transpose()?;
         query.before = self.before.as_deref().map(message_id).transpose()?;
         query.limit = self.limit.map(|limit| limit as usize);
-        (query.since, query.until) = (self.since.map(time), self.until.map(time));
+        (query.since, query.until) = (self.since.map(sdk_time), self.until.map(sdk_time));
         (query.text, query.content_type) = (self.text, self.content_type);
         (query.state, query.unread) = (self.state.map(Into::into), self.only_unread);
         Ok(query)
     }
 }
 
-fn pick(message: &Message) -> restante::Result<MessageRef> {
+pub(crate) fn pick(message: &Message) -> restante::Result<MessageRef> {
     Ok(MessageRef::new(message.id.parse()?, message.sender.parse()?))
 }
 
-fn message_id(text: &str) -> restante::Result<MessageId> {
+pub(crate) fn message_id(text: &str) -> restante::Result<MessageId> {
     Ok(text.parse()?)
 }

@@ -2,12 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::convert::same_variants;
+use crate::{
+    ChatPreferences,
+    convert::{convert_all, same_variants, strings},
+};
 
 /// Peers choose times and timers. Past about the year 9000 Python would fail on reading them.
 pub(crate) const LONGEST: Duration = Duration::from_hours(7000 * 365 * 24);
 
-/// How far a sent message has come. It never goes back, and failure is final.
+/// How far a sent message has come. It never goes back, and failure is final unless the app retries it.
 #[derive(uniffi::Enum)]
 pub enum MessageState {
     /// In the outbox.
@@ -62,6 +65,7 @@ pub struct Message {
     pub text: String,
     /// By the sender's clock. For display only: it never decides order.
     pub sent_at: SystemTime,
+    /// The first of `files`.
     pub file: Option<FileInfo>,
     /// Its place in a group.
     pub sequence: Option<u64>,
@@ -86,6 +90,69 @@ pub struct Message {
     /// It is from before this account joined the group, and is the word of the member who passed it on.
     #[uniffi(default = false)]
     pub is_passed_on: bool,
+    #[uniffi(default = [])]
+    pub files: Vec<FileInfo>,
+    /// The start of the message that it answers.
+    #[uniffi(default = None)]
+    pub quote: Option<Quote>,
+    /// What to show in its place, for an app that does not know its `content_type`.
+    #[uniffi(default = None)]
+    pub fallback: Option<String>,
+    /// The people whom it calls on.
+    #[uniffi(default = [])]
+    pub mentions: Vec<String>,
+    /// In the order of their emoji.
+    #[uniffi(default = [])]
+    pub reactions: Vec<Reaction>,
+    #[uniffi(default = false)]
+    pub is_edited: bool,
+    /// It has been taken back for everyone. Its text is empty, and its files and reactions are gone.
+    #[uniffi(default = false)]
+    pub is_retracted: bool,
+    /// An admin of the group has retracted it, and its sender has not.
+    #[uniffi(default = false)]
+    pub is_retracted_by_admin: bool,
+    /// It woke no phone, and is never unread.
+    #[uniffi(default = false)]
+    pub is_silent: bool,
+}
+
+/// One reaction to a message, with those who have given it.
+#[derive(uniffi::Record)]
+pub struct Reaction {
+    pub emoji: String,
+    pub senders: Vec<String>,
+}
+
+/// What a reply shows of the message that it answers.
+#[derive(uniffi::Record)]
+pub struct Quote {
+    /// That message's sender.
+    pub sender: String,
+    /// Its start, on one line. If this device lacks the message, this is the word of whoever replied.
+    pub text: String,
+    pub is_retracted: bool,
+}
+
+/// What the app says about a file.
+#[derive(uniffi::Record)]
+pub struct FileDetails {
+    /// Such as `image/jpeg`.
+    #[uniffi(default = None)]
+    pub media_type: Option<String>,
+    /// At most 2 KiB.
+    #[uniffi(default = None)]
+    pub caption: Option<String>,
+    #[uniffi(default = None)]
+    pub width: Option<u32>,
+    #[uniffi(default = None)]
+    pub height: Option<u32>,
+    /// Of a sound or a video.
+    #[uniffi(default = None)]
+    pub duration: Option<Duration>,
+    /// A picture of at most 16 KiB.
+    #[uniffi(default = None)]
+    pub thumbnail: Option<Vec<u8>>,
 }
 
 /// A file that came with a message.
@@ -95,6 +162,9 @@ pub struct FileInfo {
     pub name: String,
     /// In bytes.
     pub size: u64,
+    /// What can be shown before the file is here, if its sender has said anything.
+    #[uniffi(default = None)]
+    pub details: Option<FileDetails>,
 }
 
 /// A line of the chat list.
@@ -108,6 +178,14 @@ pub struct ChatSummary {
     pub last: Message,
     /// How long its new messages last, once read.
     pub disappear_after: Option<Duration>,
+    /// The group's title, or the person's name, or their address.
+    #[uniffi(default = "")]
+    pub title: String,
+    /// How many of its unread messages mention this account.
+    #[uniffi(default = 0)]
+    pub mentions: u64,
+    #[uniffi(default)]
+    pub preferences: ChatPreferences,
 }
 
 same_variants!(restante::State => MessageState {
@@ -141,7 +219,22 @@ impl From<restante::Message> for Message {
             chat: message.chat.to_string(),
             text: message.text,
             sent_at: system_time(message.sent_at),
-            file: message.file.map(|file| FileInfo { name: file.name, size: file.size }),
+            file: message.file.map(Into::into),
+            files: convert_all(message.files),
+            quote: message.quote.map(|it| Quote {
+                sender: it.from.to_string(),
+                text: it.text,
+                is_retracted: it.retracted,
+            }),
+            fallback: message.fallback,
+            mentions: strings(message.mentions),
+            reactions: (message.reactions.into_iter())
+                .map(|(emoji, senders)| Reaction { emoji, senders: strings(senders) })
+                .collect(),
+            is_edited: message.edited,
+            is_retracted: message.retracted,
+            is_retracted_by_admin: message.retracted_by_admin,
+            is_silent: message.silent,
             sequence: message.sequence,
             content_type: message.content_type,
             data: message.data.map(|data| data.to_string()),
@@ -156,11 +249,41 @@ impl From<restante::Message> for Message {
     }
 }
 
+impl From<restante::FileInfo> for FileInfo {
+    fn from(file: restante::FileInfo) -> Self {
+        let given = Some(file.details).filter(|details| *details != Default::default());
+        let details = given.map(|it| FileDetails {
+            media_type: it.media_type,
+            caption: it.caption,
+            width: it.width,
+            height: it.height,
+            duration: it.duration_ms.map(|millis| Duration::from_millis(millis.into())),
+            thumbnail: it.thumbnail.map(|bytes| bytes.0),
+        });
+        Self { name: file.name, size: file.size, details }
+    }
+}
+
+impl From<FileDetails> for restante::FileDetails {
+    fn from(given: FileDetails) -> Self {
+        let mut details = Self::default();
+        (details.media_type, details.caption) = (given.media_type, given.caption);
+        (details.width, details.height) = (given.width, given.height);
+        details.duration_ms =
+            given.duration.map(|it| it.as_millis().try_into().unwrap_or(u32::MAX));
+        details.thumbnail = given.thumbnail.map(restante::Blob);
+        details
+    }
+}
+
 impl From<restante::ChatSummary> for ChatSummary {
     fn from(summary: restante::ChatSummary) -> Self {
         Self {
             chat: summary.chat.to_string(),
             unread: summary.unread,
+            title: summary.title,
+            mentions: summary.mentions,
+            preferences: summary.preferences.into(),
             last: summary.last.into(),
             disappear_after: summary.disappear_after.map(|span| span.min(LONGEST)),
         }
@@ -169,4 +292,8 @@ impl From<restante::ChatSummary> for ChatSummary {
 
 pub(crate) fn system_time(time: restante::Time) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_millis(time.millis()).min(LONGEST)
+}
+
+pub(crate) fn sdk_time(time: SystemTime) -> restante::Time {
+    restante::Time::default() + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

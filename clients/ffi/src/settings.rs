@@ -51,6 +51,9 @@ pub struct DeviceSettings {
     /// Accepted contacts whose invitations are accepted without asking.
     #[uniffi(default = [])]
     pub join_groups_of: Vec<String>,
+    /// Tells nobody when the user is typing. Lockdown never does.
+    #[uniffi(default = false)]
+    pub hide_typing: bool,
 }
 
 /// Whom this account tells that it has read their messages.
@@ -91,6 +94,7 @@ impl Client {
             lockdown: settings.lockdown,
             presence: settings.presence,
             cover: settings.cover,
+            hide_typing: settings.hide_typing,
             mailbox_retention: settings.mailbox_retention.into(),
             history_retention: settings.history_retention,
             via_home_relay: settings.via_home_relay,
@@ -107,6 +111,7 @@ impl Client {
                 stored.lockdown = settings.lockdown;
                 stored.presence = settings.presence;
                 stored.cover = settings.cover;
+                stored.hide_typing = settings.hide_typing;
                 stored.mailbox_retention = settings.mailbox_retention.into();
                 stored.history_retention = settings.history_retention;
                 stored.via_home_relay = settings.via_home_relay;

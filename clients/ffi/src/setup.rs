@@ -4,7 +4,9 @@ use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
 
 use restante::{ErrorCode, Recovery, RelayMap, StoreKey};
 
-use crate::{Client, Event, RestanteError, client::Transfers, error::Result, runtime::run};
+use crate::{
+    Client, Event, Participant, RestanteError, client::Transfers, error::Result, runtime::run,
+};
 
 /// Where a device's store is, and how to behave on the network.
 #[derive(uniffi::Record)]
@@ -107,10 +109,17 @@ pub struct Wakeup {
 /// Something to show in a notification.
 #[derive(uniffi::Record)]
 pub struct Notice {
-    /// An unread message, an invitation, a call, the end of one, or a changed identity.
+    /// An unread message, an invitation, a call, the end of one, or a changed identity. A changed message
+    /// is a retraction: take away its notification, if there is one.
     pub event: Event,
     /// The title of the group that it concerns: untrusted text.
     pub group_title: Option<String>,
+    /// Whom it is from or about, with their name.
+    #[uniffi(default = None)]
+    pub sender: Option<Participant>,
+    /// A message's start on one line, without markup.
+    #[uniffi(default = "")]
+    pub preview: String,
 }
 
 /// Opens a device that has been set up, with no network. An empty home gives `not_initialized`.
@@ -215,8 +224,12 @@ async fn recover(
 pub async fn background_sync(options: ClientOptions, budget: Duration) -> Result<Wakeup> {
     let (options, _) = options.parse()?;
     let wakeup = run(move || restante::background_sync(options, budget)).await?;
-    let notice =
-        |it: restante::Notice| Notice { event: it.event.into(), group_title: it.group_title };
+    let notice = |it: restante::Notice| Notice {
+        event: it.event.into(),
+        group_title: it.group_title,
+        sender: it.sender.map(Participant::from),
+        preview: it.preview,
+    };
     Ok(Wakeup {
         notices: wakeup.notices.into_iter().map(notice).collect(),
         unread: wakeup.unread,

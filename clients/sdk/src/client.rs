@@ -22,7 +22,9 @@ use tokio::sync::{Notify, OwnedMutexGuard};
 
 use crate::{
     Chat, Error, ErrorCode, IdentityChange, ManagerKey, NetworkOptions, Result, StoreKey,
+    chat::typing::Typing,
     contacts::changes::LogsRead,
+    files::Downloads,
     net::{Net, Relay, RequestAuth, Signer},
     platform::{Native, Platform, Reach, SystemClock},
     store::Store,
@@ -75,6 +77,8 @@ pub struct Options {
 pub struct Progress {
     /// The message that the file belongs to.
     pub message: MessageId,
+    /// Its place among the message's files.
+    pub file: usize,
     /// Bytes moved.
     pub done: u64,
     /// The file's size.
@@ -131,6 +135,8 @@ pub(crate) struct Core {
     /// Asks a connection for a full drain.
     pub(crate) drain_wanted: Notify,
     pub(crate) logs_read: LogsRead,
+    pub(crate) typing: Typing,
+    pub(crate) downloads: Downloads,
     turns: Mutex<BTreeMap<Turn, Weak<tokio::sync::Mutex<()>>>>,
 }
 
@@ -164,8 +170,17 @@ impl Client {
 
     pub(crate) fn assemble(options: Options, store: Store, net: Net, me: Me) -> Self {
         net.home.get_or_init(|| me.relay.domain.clone());
-        let (live, drained, has_seen_mark, told_crowded, drain_wanted, logs_read, turns) =
-            Default::default();
+        let (
+            live,
+            drained,
+            has_seen_mark,
+            told_crowded,
+            drain_wanted,
+            logs_read,
+            typing,
+            downloads,
+            turns,
+        ) = Default::default();
         Self(Arc::new(Core {
             platform: Arc::clone(&net.platform),
             home: Relay::new(me.relay.clone(), Reach::Anywhere),
@@ -180,6 +195,8 @@ impl Client {
             told_crowded,
             drain_wanted,
             logs_read,
+            typing,
+            downloads,
             turns,
         }))
     }

@@ -22,7 +22,8 @@
 //! ```
 //!
 //! A [`Client`] is a cheap handle on one device's encrypted store. Several processes may open the
-//! same store at once. Nothing runs in the background until [`Client::connect`] is called.
+//! same store at once. Nothing runs in the background until [`Client::connect`] is called. The crate
+//! `restante-ui` has a chat list and timelines that are ready to draw.
 //!
 //! # Compatibility
 //!
@@ -40,6 +41,7 @@ mod account;
 mod background;
 mod backup;
 mod calls;
+mod chat;
 mod client;
 mod contacts;
 mod cover;
@@ -77,20 +79,21 @@ pub use restante_engine::{
     devices::DeviceInfo,
     error::{Error, ErrorCode, ErrorKind, Result},
     groups::{GroupInfo, GroupOptions, GroupSecret, MemberTick},
-    history::ChatSummary,
     ingest::verify_ack,
     model::{
-        AccountState, Chat, Draft, Event, FileInfo, GroupPreferences, GroupStanding,
-        IdentityChange, ManagerKey, Message, MessageRef, Query, ReadReceiptPolicy, Route, Standing,
-        State, Status,
+        AccountState, Attachment, Chat, ChatPreferences, Draft, Event, FileDetails, FileInfo,
+        GroupPreferences, GroupStanding, GroupUpdate, IdentityChange, ManagerKey, Message,
+        MessageChange, MessageRef, ProfileUpdate, Query, Quote, ReadReceiptPolicy, Route, Standing,
+        State, Status, UserProfile,
     },
+    view::{ChatSummary, Person},
 };
 // Outside the compatibility promise: for tests and `restante-lab`.
 #[doc(hidden)]
 pub use restante_protocol::Clock;
 pub use restante_protocol::{
-    Address, ConversationUri, DeviceId, Domain, InvalidAddress, InvalidId, InvalidTime, InvalidUri,
-    LinkId, MessageId, Time,
+    Address, Blob, ConversationUri, DeviceId, Domain, InvalidAddress, InvalidId, InvalidTime,
+    InvalidUri, LinkId, MessageId, Time,
     api::{
         conversation::{DeadLetter, Fanout, FanoutState, Obligation, ObligationState},
         mailbox::Retention,
@@ -101,7 +104,11 @@ pub use restante_protocol::{
 };
 pub use store::StoreKey;
 
-/// The sizes past which a message is refused.
+/// The sizes and counts past which a message, a profile or a draft is refused.
 pub mod limits {
-    pub use restante_protocol::limits::{DATA_BYTES, FILE_BYTES, TEXT_BYTES};
+    pub use restante_protocol::limits::{
+        ABOUT_BYTES, AVATAR_BYTES, CAPTION_BYTES, DATA_BYTES, DESCRIPTION_BYTES, DRAFT_BYTES,
+        FALLBACK_BYTES, FILE_BYTES, FILES_PER_MESSAGE, MENTIONS, NAME_BYTES, REACTION_BYTES,
+        REACTIONS_PER_PERSON, TEXT_BYTES, THUMBNAIL_BYTES, TITLE_BYTES,
+    };
 }

@@ -11,8 +11,11 @@ use restante_engine::{
 use restante_protocol::MessageId;
 
 use crate::{
-    Chat, Client, Draft, Error, Query, Result, State, Status, client::Core,
-    files::copies::PendingCopy, jobs::foreground::Role, store::STORE_POLL,
+    Attachment, Chat, Client, Draft, Error, Query, Result, State, Status,
+    client::Core,
+    files::copies::{PendingCopy, write_copies},
+    jobs::foreground::Role,
+    store::STORE_POLL,
 };
 
 /// Between two tries of a message that its caller is waiting for.
@@ -40,36 +43,43 @@ impl Client {
         on_queued: impl FnOnce(&Status),
     ) -> Result<Status> {
         let core = &self.0;
-        let (draft, mut file) = core.prepare(chat, draft)?;
-        if let Some(copy) = file.take() {
-            file = Some(
-                core.platform
-                    .blocking(move || copy.write())
-                    .await
-                    .inspect_err(|error| core.store.note_failure(error))?,
-            );
+        let (draft, mut files) = core.prepare(chat, draft)?;
+        if !files.is_empty() {
+            let written = core.platform.blocking(move || write_copies(files)).await;
+            files = written.inspect_err(|error| core.store.note_failure(error))?;
         }
+        let uploads = files.iter().map(PendingCopy::upload).collect();
+        let enqueue = |tx: &Tx<'_>| outbox::queue_message(tx, chat, draft, uploads);
+        let sent = self.send_queued(enqueue, files.is_empty(), on_queued).await;
+        sent.inspect_err(|_| core.discard(&files))
+    }
+
+    /// Has `enqueue` put something in the outbox, and follows it to tick 1. An error means that it has not.
+    pub(crate) async fn send_queued(
+        &self,
+        enqueue: impl FnOnce(&Tx<'_>) -> Result<Queued>,
+        is_urgent: bool,
+        on_queued: impl FnOnce(&Status),
+    ) -> Result<Status> {
+        let core = &self.0;
         let mut deadline = core.platform.elapsed() + core.net.timeout;
         // First, so that the message follows what it answers and goes to the right devices.
-        let drained = core.drain_unless_live().await;
-        if let Err(error) = &drained
-            && error.is_final()
-        {
-            core.discard(file.as_ref());
-            return Err(error.clone());
-        }
+        let drained = match core.drain_unless_live().await {
+            Err(error) if error.is_final() => return Err(error),
+            drained => drained,
+        };
         // Encrypting it is a write, so a text that leaves at once needs no other.
-        let is_urgent = drained.is_ok() && file.is_none();
-        let enqueue = |tx: &Tx<'_>| core.enqueue(tx, chat, draft, file.as_ref());
-        let queued = if is_urgent { core.store.stage(enqueue) } else { core.store.write(enqueue) };
-        let (queued, mut status) = queued.inspect_err(|_| core.discard(file.as_ref()))?;
+        let enqueue = |tx: &Tx<'_>| core.note_queued(tx, enqueue(tx)?);
+        let is_urgent = is_urgent && drained.is_ok();
+        let (queued, mut status) =
+            if is_urgent { core.store.stage(enqueue) } else { core.store.write(enqueue) }?;
         on_queued(&status);
 
         let mut outcome = drained;
         for failures in 0.. {
             let is_online = outcome.is_ok();
             if is_online {
-                outcome = core.deliver(chat, &queued, &mut deadline).await;
+                outcome = core.deliver(&queued, &mut deadline).await;
             }
             status = self.status(queued.id).unwrap_or(status);
             if failures == 0 && status.state == State::Queued {
@@ -106,13 +116,17 @@ impl Client {
     /// sends it; a file needs a connection or [`Self::resume_uploads`].
     pub fn queue(&self, chat: &Chat, draft: Draft) -> Result<Status> {
         let core = &self.0;
-        let (draft, file) = core.prepare(chat, draft)?;
-        let file = file
-            .map(PendingCopy::write)
-            .transpose()
-            .inspect_err(|error| core.store.note_failure(error))?;
-        let queued = core.store.write(|tx| core.enqueue(tx, chat, draft, file.as_ref()));
-        Ok(queued.inspect_err(|_| core.discard(file.as_ref()))?.1)
+        let (draft, files) = core.prepare(chat, draft)?;
+        let files = write_copies(files).inspect_err(|error| core.store.note_failure(error))?;
+        let uploads = files.iter().map(PendingCopy::upload).collect();
+        let queued = core.queue(|tx| outbox::queue_message(tx, chat, draft, uploads));
+        queued.inspect_err(|_| core.discard(&files))
+    }
+
+    /// Puts a failed message in the outbox again, as [`Self::queue`] does. It keeps its id, so
+    /// whoever did get it does not show it twice. One with files can be retried for a week.
+    pub fn retry(&self, id: MessageId) -> Result<Status> {
+        self.0.queue(|tx| outbox::retry_message(tx, id))
     }
 
     /// Withdraws a message that has not reached tick 1, and stops its upload. It becomes failed.
@@ -163,35 +177,28 @@ impl Client {
 }
 
 impl Core {
-    /// Checks a draft, and opens its file.
-    fn prepare(
-        &self,
-        chat: &Chat,
-        mut draft: Draft,
-    ) -> Result<(CheckedDraft, Option<PendingCopy>)> {
-        let path = draft.file.take();
-        let draft = self.store.read(|tx| outbox::check_draft(tx, chat, &draft))?;
-        let copy =
-            path.filter(|_| !draft.is_repeat).map(|path| self.begin_copy(&path)).transpose()?;
-        Ok((draft, copy))
+    /// Checks a draft, and opens its files.
+    fn prepare(&self, chat: &Chat, mut draft: Draft) -> Result<(CheckedDraft, Vec<PendingCopy>)> {
+        draft.attachments.splice(..0, draft.file.take().map(Attachment::path));
+        let checked = self.store.read(|tx| outbox::check_draft(tx, chat, &draft))?;
+        let files = draft.attachments.into_iter().filter(|_| !checked.is_repeat);
+        let copies = files.map(|file| self.begin_copy(file.origin, draft.original));
+        copies.collect::<Result<_>>().map(|copies| (checked, copies))
     }
 
-    fn enqueue(
-        &self,
-        tx: &Tx<'_>,
-        chat: &Chat,
-        draft: CheckedDraft,
-        file: Option<&PendingCopy>,
-    ) -> Result<(Queued, Status)> {
-        let queued = outbox::queue_message(tx, chat, draft, file.map(PendingCopy::attachment))?;
+    pub(crate) fn queue(&self, enqueue: impl FnOnce(&Tx<'_>) -> Result<Queued>) -> Result<Status> {
+        Ok(self.store.write(|tx| self.note_queued(tx, enqueue(tx)?))?.1)
+    }
+
+    fn note_queued(&self, tx: &Tx<'_>, queued: Queued) -> Result<(Queued, Status)> {
         if self.options.via_home_relay {
-            outbox::forward_until_sent(tx, chat, queued.row)?;
+            outbox::forward_until_sent(tx, &queued.chat, queued.row)?;
         }
         let status = history::status_of(tx, queued.id)?;
         Ok((queued, status))
     }
 
-    async fn drain_unless_live(&self) -> Result<()> {
+    pub(crate) async fn drain_unless_live(&self) -> Result<()> {
         if self.is_live() {
             return Ok(());
         }
@@ -201,7 +208,7 @@ impl Core {
 
     /// Runs the jobs that stand between one message and its tick 1. An upload is not waiting, so it
     /// moves the deadline.
-    async fn deliver(&self, chat: &Chat, queued: &Queued, deadline: &mut Duration) -> Result<()> {
+    async fn deliver(&self, queued: &Queued, deadline: &mut Duration) -> Result<()> {
         while queued.has_uploads
             && let Some(job) = self.store.read(|tx| outbox::upload_job(tx, queued.row))?
         {
@@ -211,7 +218,7 @@ impl Core {
             }
             *deadline = self.platform.elapsed() + self.net.timeout;
         }
-        self.run_job(&Job::for_chat(chat)).await.map(drop)
+        self.run_job(&Job::for_chat(&queued.chat)).await.map(drop)
     }
 
     /// Without a connection, nothing else would send receipts and releases. They get a short time.

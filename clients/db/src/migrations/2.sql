@@ -40,6 +40,28 @@ CREATE INDEX changes_revision ON changes (revision);
 DROP INDEX messages_revision;
 ALTER TABLE messages DROP COLUMN revision;
 
+-- What a row of the history is, and a keyed hash of the message or profile that it is about.
+ALTER TABLE messages ADD COLUMN kind INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE messages ADD COLUMN target BLOB;
+CREATE INDEX messages_target ON messages (target, author) WHERE target IS NOT NULL;
+CREATE INDEX messages_idle ON messages (author) WHERE kind IN (4, 5);
+
+-- The chat list, in its order. `key` is the `chat` of the messages.
+CREATE TABLE chats (
+    row INTEGER PRIMARY KEY,
+    key BLOB NOT NULL UNIQUE,
+    archived INTEGER NOT NULL,
+    pinned INTEGER NOT NULL,
+    active INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    value BLOB NOT NULL
+);
+CREATE INDEX chats_order ON chats (archived, pinned, active, last);
+
+-- `unread` is 2 for a message that mentions the account. Both are counted from the index alone.
+DROP INDEX messages_unread;
+CREATE INDEX messages_unread ON messages (chat, position, unread, incomplete) WHERE unread;
+
 -- The segment of the backup that holds each message, or 0 for one that waits to be saved.
 CREATE TABLE backup (message INTEGER PRIMARY KEY, segment INTEGER NOT NULL);
 CREATE INDEX backup_segment ON backup (segment);

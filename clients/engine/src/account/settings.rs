@@ -16,11 +16,13 @@ use crate::{error::Result, jobs::Job, tx::Record};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Gives the relay no wake token, and never steps down to the identified route without
-    /// `Client::allow_identified`.
+    /// Gives the relay no wake token, tells nobody of typing, and never steps down to the identified
+    /// route without `Client::allow_identified`.
     pub lockdown: bool,
     /// Lets contacts see when the account has a device connected.
     pub presence: bool,
+    /// Tells nobody when the user is typing.
+    pub hide_typing: bool,
     /// Sends cover traffic while connected.
     pub cover: bool,
     /// How long new mailboxes keep mail that this device has not collected.
@@ -52,7 +54,7 @@ impl Record for Settings {
 impl Settings {
     /// The choices that add privacy, and can neither delete nor disclose anything.
     pub(crate) fn private_part(&self) -> Self {
-        let Self { lockdown, cover, via_home_relay, .. } = *self;
-        Self { lockdown, cover, via_home_relay, ..Self::default() }
+        let Self { lockdown, hide_typing, cover, via_home_relay, .. } = *self;
+        Self { lockdown, hide_typing, cover, via_home_relay, ..Self::default() }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use restante_db::Row;
 use restante_protocol::limits;
 use serde::{Deserialize, Serialize};
 
@@ -16,33 +15,33 @@ use super::{
 use crate::{
     error::Result,
     events::emit,
-    history::{CachedFile, FileSource, load_message},
+    history::{CachedFile, FileId, FileSource, load_message},
     model::{Event, State},
     tx::{Record, Tx},
 };
 
-/// The file of this message has been sent or fetched here. It is saved after the next daily run.
+/// This file has been sent or fetched here. It is saved after the next daily run.
 #[derive(Serialize, Deserialize)]
-pub(super) struct FileToSave(Row);
+pub(super) struct FileToSave(FileId);
 
 impl Record for FileToSave {
     const KIND: &'static str = "file-to-save";
 
     fn key(&self) -> Vec<u8> {
-        self.0.to_be_bytes().to_vec()
+        self.0.key()
     }
 }
 
-pub fn keep_file(tx: &Tx<'_>, message: Row) -> Result<()> {
-    if wants_backup(tx)? { tx.put(&FileToSave(message)) } else { Ok(()) }
+pub fn keep_file(tx: &Tx<'_>, file: FileId) -> Result<()> {
+    if wants_backup(tx)? { tx.put(&FileToSave(file)) } else { Ok(()) }
 }
 
-pub fn give_up_file(tx: &Tx<'_>, message: Row) -> Result<()> {
-    tx.delete::<FileToSave>(message.to_be_bytes())
+pub fn give_up_file(tx: &Tx<'_>, file: FileId) -> Result<()> {
+    tx.delete::<FileToSave>(file.key())
 }
 
 /// Newest first, since those are the last to be dropped.
-pub fn files_to_save(tx: &Tx<'_>) -> Result<Vec<Row>> {
+pub fn files_to_save(tx: &Tx<'_>) -> Result<Vec<FileId>> {
     Ok(tx.all::<FileToSave>()?.into_iter().rev().map(|file| file.0).collect())
 }
 
@@ -57,10 +56,12 @@ pub(super) fn save_cached_files(
     is_damaged: bool,
 ) -> Result<()> {
     let mut cached = BTreeSet::new();
-    for CachedFile { message, .. } in tx.all()? {
-        keep_file(tx, message)?;
-        let file = load_message(tx, message)?.and_then(|message| message.content.file);
-        cached.extend(file.map(|file| file_id(&file.media)));
+    for CachedFile { file, .. } in tx.all()? {
+        keep_file(tx, file)?;
+        let message = load_message(tx, file.message)?;
+        cached.extend(
+            message.and_then(|it| Some(file_id(&it.content.files().nth(file.index)?.media))),
+        );
     }
     manifest.files.retain(|file| !(is_damaged && cached.contains(&file.id)));
     Ok(())
@@ -76,26 +77,27 @@ pub(super) fn report_dropped(tx: &Tx<'_>) -> Result<()> {
 
 impl OpenBackup {
     /// The chunk of a message's file that the backup lacks next, if it is to have it now.
-    pub fn next_chunk(&self, tx: &Tx<'_>, row: Row) -> Result<Option<(FileSource, u64)>> {
-        if tx.get::<FileToSave>(row.to_be_bytes())?.is_none() {
+    pub fn next_chunk(&self, tx: &Tx<'_>, id: FileId) -> Result<Option<(FileSource, u64)>> {
+        if tx.get::<FileToSave>(id.key())?.is_none() {
             return Ok(None);
         }
-        let message = load_message(tx, row)?;
+        let message = load_message(tx, id.message)?;
         let message =
             message.filter(|it| it.lifetime.is_none() && it.state() != Some(State::Failed));
-        let file = message.map(|message| FileSource::of(tx, &message)).transpose()?.flatten();
+        let file =
+            message.map(|message| FileSource::of(tx, &message, id.index)).transpose()?.flatten();
         let Some(file) = file.filter(|file| self.manifest.file(&file.media).is_none()) else {
-            return give_up_file(tx, row).map(|()| None);
+            return give_up_file(tx, id).map(|()| None);
         };
         // A file leaves the backup with its message, so it must not be there without.
-        if !is_saved(tx, row)? {
+        if !is_saved(tx, id.message)? {
             return Ok(None);
         }
         let Some((mut manifest, at)) = self.with_file(tx, &file)? else { return Ok(None) };
         let index = manifest.files[at].content.next_chunk();
         if manifest.fit(self.head.quota).is_none_or(|dropped| dropped > at) {
             report_dropped(tx)?;
-            return give_up_file(tx, row).map(|()| None);
+            return give_up_file(tx, id).map(|()| None);
         }
         Ok(index.map(|index| (file, index)))
     }
@@ -116,12 +118,14 @@ impl OpenBackup {
             return Ok(Some(change));
         }
         report_dropped(tx)?;
-        give_up_file(tx, file.message).map(|()| None)
+        give_up_file(tx, file.id).map(|()| None)
     }
 
     /// The manifest with an entry for `file`, and where that is. Absent if its message has gone.
     fn with_file(&self, tx: &Tx<'_>, file: &FileSource) -> Result<Option<(Manifest, usize)>> {
-        let Some(message) = load_message(tx, file.message)? else { return Ok(None) };
+        let message =
+            load_message(tx, file.id.message)?.filter(|it| it.content.retracted.is_none());
+        let Some(message) = message else { return Ok(None) };
         let (mut manifest, id) = (self.manifest.clone(), file_id(&file.media));
         let at = manifest.files.iter().position(|listed| listed.id == id).unwrap_or_else(|| {
             let at = manifest.files.partition_point(|listed| listed.stored_at <= message.stored_at);

@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     error::Result,
-    history::{SegmentWriter, StoredMessage, for_export, load_message, newest_of_chat},
+    history::{
+        SegmentWriter, StoredMessage, details_rows, for_export, load_message, newest_of_chat,
+    },
     identity::own_identity,
     jobs::Job,
     link::enqueue_for,
@@ -23,7 +25,7 @@ use crate::{
     wire::{ChatState, HistoryPart, MediaRef, OwnNote, Payload},
 };
 
-/// The messages of each chat that go first.
+/// The messages of each chat that go first, with its name.
 const PAGE: usize = 50;
 const READ_BATCH: usize = 256;
 
@@ -74,10 +76,10 @@ pub fn next_part(tx: &Tx<'_>, device: DeviceId) -> Result<Option<Part>> {
         Some(chats) => chats,
         None => {
             let pages = format!(
-                "SELECT sum(n) FROM (SELECT min(count(*), {PAGE}) n FROM messages GROUP BY chat)"
+                "SELECT sum(n) FROM (SELECT min(count(*), {PAGE}) n FROM messages WHERE kind <= 1 GROUP BY chat)"
             );
-            next.left =
-                tx.number(&pages, [])? + tx.number(&format!("SELECT count(*) {unsaved}"), [])?;
+            next.left = tx.number(&pages, [])?
+                + tx.number(&format!("SELECT count(*) {unsaved} AND kind <= 1"), [])?;
             chats_by_age(tx)?
         }
     };
@@ -91,8 +93,10 @@ pub fn next_part(tx: &Tx<'_>, device: DeviceId) -> Result<Option<Part>> {
     while !segment.is_full()
         && let Some(chat) = chats.pop()
     {
-        for message in newest_of_chat(tx, &chat, PAGE)? {
-            next.left = next.left.saturating_sub(1);
+        let person = if let Chat::Direct(with) = &chat { Some(with) } else { None };
+        for message in [details_rows(tx, &chat, person)?, newest_of_chat(tx, &chat, PAGE)?].concat()
+        {
+            next.left = next.left.saturating_sub(message.is_listed().into());
             if !segment.is_full() || !is_large(&message) {
                 add(&mut segment, message)?;
             }
@@ -111,14 +115,17 @@ pub fn next_part(tx: &Tx<'_>, device: DeviceId) -> Result<Option<Part>> {
             if segment.is_full() {
                 break;
             }
-            (next.before, next.left) = (place, next.left.saturating_sub(1));
-            load_message(tx, place.1)?.map_or(Ok(()), |message| add(&mut segment, message))?;
+            next.before = place;
+            if let Some(message) = load_message(tx, place.1)? {
+                next.left = next.left.saturating_sub(message.is_listed().into());
+                add(&mut segment, message)?;
+            }
         }
     }
     next.chats = Some(chats);
-    let messages = segment.items.len() as u64;
+    let messages = segment.items.iter().filter(|it| it.is_listed()).count() as u64;
     Ok(Some(Part {
-        plaintext: (messages > 0).then(|| segment.plaintext()),
+        plaintext: (!segment.items.is_empty()).then(|| segment.plaintext()),
         messages,
         next,
         is_last,

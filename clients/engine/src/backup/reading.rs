@@ -17,7 +17,7 @@ use super::{
 use crate::{
     account::load_keyring,
     error::{Error, ErrorCode, Result},
-    history::{Restored, Restorer, StoredMessage, key_of_object, read_segment},
+    history::{Kind, Restored, Restorer, StoredMessage, key_of_object, read_segment},
     tx::Tx,
 };
 
@@ -181,22 +181,25 @@ pub(super) fn merge_messages(
     let (mut restorer, mut kept, mut stale) = (Restorer::new(tx)?, Vec::new(), None);
     let mut deleted_files = BTreeSet::new();
     for mut message in messages {
-        let (stays, staleness) = match restorer.restore(&mut message)? {
+        let files = Vec::from_iter(message.content.files().map(|file| file_id(&file.media)));
+        let restored = restorer.restore(&mut message)?;
+        if matches!(restored, Restored::Deleted) || message.content.retracted.is_some() {
+            deleted_files.extend(files);
+        }
+        let changed =
+            if message.kind() == Kind::Redacted { Staleness::Deleted } else { Staleness::Changed };
+        let (stays, staleness) = match restored {
             Restored::Stored { row, is_ahead } if note_held(tx, row, entry.id)? => {
-                (true, is_ahead.then_some(Staleness::Changed))
+                (true, is_ahead.then_some(changed))
             }
-            Restored::Stored { .. } => (false, Some(Staleness::Changed)),
-            Restored::Deleted => {
-                deleted_files.extend(message.content.file.iter().map(|file| file_id(&file.media)));
-                (false, Some(Staleness::Deleted))
-            }
+            Restored::Stored { .. } => (false, Some(changed)),
+            Restored::Deleted => (false, Some(Staleness::Deleted)),
             Restored::Blocked => (true, None),
         };
         stale = stale.max(staleness);
         kept.extend(stays.then_some(message));
     }
-    restorer.finish()?;
-    pass_changes(tx)?;
+    restorer.finish_with(|| pass_changes(tx))?;
     let object = entry.content.objects.first().copied();
     tx.put(&MergedSegment { id: entry.id, object, stale })?;
     Ok(Merged { messages: kept, deleted_files, is_current: stale.is_none() })

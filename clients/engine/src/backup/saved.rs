@@ -16,7 +16,7 @@ pub(super) type SegmentId = i64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Staleness {
     Changed,
-    /// It holds a message that has gone.
+    /// It holds a message that has gone, or words that have been retracted.
     Deleted,
 }
 
@@ -43,7 +43,7 @@ pub(super) fn collect_changes(tx: &Tx<'_>) -> Result<()> {
     if after == tx.last_revision()? {
         return Ok(());
     }
-    let sql = "SELECT segment, max(NOT EXISTS (SELECT 1 FROM messages WHERE row = message)) \
+    let sql = "SELECT segment, max(NOT EXISTS (SELECT 1 FROM messages WHERE row = message AND kind NOT IN (1, 5))) \
                FROM changes CROSS JOIN backup USING (message) WHERE revision > ? AND segment != 0 GROUP BY segment";
     for (id, has_lost) in tx.rows(sql, [after], |row| Ok((row.get::<_, i64>(0)?, row.get(1)?)))? {
         let stale = Some(if has_lost { Staleness::Deleted } else { Staleness::Changed });

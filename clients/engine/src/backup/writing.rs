@@ -156,7 +156,7 @@ impl OpenBackup {
         let mut entry = SegmentEntry {
             id,
             content: Sealed::new(tx, plaintext.len() as u64),
-            messages: messages.len() as u64,
+            messages: messages.iter().filter(|it| it.is_listed()).count() as u64,
             newest: messages.iter().map(|it| it.stored_at).max().unwrap_or(Time::default()),
         };
         let (mut manifest, mut objects) = (self.next_manifest(is_whole), Vec::new());
@@ -169,7 +169,7 @@ impl OpenBackup {
             Some(listed) => *listed = entry.clone(),
             None => manifest.segments.push(entry.clone()),
         }
-        manifest.segments.retain(|segment| segment.messages > 0);
+        manifest.segments.retain(|segment| segment.id != id || !messages.is_empty());
         let change = self.change(tx, manifest, objects)?;
         Ok(BackupChange { segment: Some((entry, messages.clone())), is_whole, ..change })
     }

@@ -12,14 +12,13 @@ use crate::{
     history::StoredMessage,
     model::{Chat, Route},
     tx::Tx,
-    wire::{Body, Content, Letter},
+    wire::{Content, Letter},
 };
 
 const INSTANT: Duration = Duration::from_millis(1);
 
 /// The first message of a chat, written just now. It is not stored yet.
 fn new_message(tx: &Tx<'_>, chat: &Chat, from: &Address, own: bool) -> StoredMessage {
-    let (id, body) = (MessageId::random(&mut tx.rng()), Body::Inline(Content::default()));
-    let letter = Letter { id, counter: 1, sent_at: tx.now, lifetime: None, body };
+    let letter = Letter::new(MessageId::random(&mut tx.rng()), 1, tx.now, Content::default());
     StoredMessage::arrived(tx, chat, from, letter, Route::Anonymous, own)
 }

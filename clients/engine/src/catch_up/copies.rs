@@ -43,6 +43,17 @@ pub(crate) fn fill_copies(tx: &Tx<'_>, peer: &Peer, wanted: &[CopyOf]) -> Result
     copies.collect::<Result<_>>().map(Payload::Copies)
 }
 
+/// Whether any of them is to wake a phone.
+pub(crate) fn copies_wake(tx: &Tx<'_>, copies: &[CopyOf]) -> Result<bool> {
+    for of in copies {
+        let message = find_message(tx, &Chat::Direct(of.with.clone()), &of.from, of.id)?;
+        if message.is_none_or(|message| message.wakes()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy>> {
     let (chat, me) = (Chat::Direct(of.with.clone()), load_me(tx)?.address);
     let message = find_message(tx, &chat, &of.from, of.id)?;
@@ -53,7 +64,8 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
     let Some(MessageTrace { id, era, key, counter, sent_at, stored_at, .. }) = trace else {
         return Ok(None);
     };
-    let message = message.filter(|message| message.expires.is_none_or(|at| at > tx.now));
+    let message =
+        message.filter(|it| it.update.is_some() || it.expires.is_none_or(|at| at > tx.now));
     // A note to oneself is received mail on the other devices.
     let is_own = of.from == me && of.with != me;
     // Only what has come from elsewhere, or has been deleted, counts as seen.
@@ -75,7 +87,10 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
         wrote,
     });
+    // An update is not shown, so one that cannot be given makes no gap.
+    let is_update = message.as_ref().is_some_and(|message| message.update.is_some());
     let held = match message {
+        _ if view.is_none() && of.from != me && is_update => return Ok(None),
         _ if view.is_none() && of.from != me => Held::Yours { id, counter, sent_at },
         Some(message) => Held::Letter(Box::new(message.letter())),
         None => Held::Deleted { id, counter, sent_at },

@@ -22,7 +22,7 @@ use crate::{
     wire::ChatState,
 };
 
-pub(crate) use copies::fill_copies;
+pub(crate) use copies::{copies_wake, fill_copies};
 pub(crate) use epochs::{restart_link, take_header, take_unreadable};
 pub(crate) use resent::resend_unconfirmed;
 pub(crate) use summaries::{answer_summary, note_owed, send_summary, send_unconfirmed};

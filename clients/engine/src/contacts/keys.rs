@@ -16,7 +16,8 @@ use crate::{
     error::Result,
     groups::reshare_sender_keys,
     history::{
-        abandon_outbox, confirm_stored, load_uploads, next_in_chat, queued_messages, save_message,
+        abandon_outbox, confirm_stored, load_uploads, next_in_chat, note_new_keys, queued_messages,
+        save_message,
     },
     identity::{
         Contact, VerifiedIdentity, load_contact, load_peer, report_account, report_identity_change,
@@ -127,6 +128,7 @@ fn note_new_identity(tx: &Tx<'_>, contact: &mut Contact, identity: Identity) -> 
     }
     if !is_blocked && contact.changed.as_ref().is_none_or(|known| known.recovery_key != key) {
         report_identity_change(tx, contact, key)?;
+        note_new_keys(tx, contact, key)?;
     }
     // A key that was replaced may be in a thief's hands, so it never comes back unasked.
     if tx.config.on_identity_change == IdentityChange::Notify

@@ -201,7 +201,7 @@ pub fn invitation_by_link(
     }
     let invitee = Candidate { address: link.address.clone(), pin: link.pin, rights };
     let Some(invitation) = sign_invitation(tx, group, invitee)? else { return Ok(None) };
-    let titles = seal_title(group.uri(), &group.shared.title, found, tx.rng())?;
+    let titles = seal_title(group.uri(), &group.title(tx)?, found, tx.rng())?;
     Ok(Some(Invite { invitation, link: link.token.clone(), titles }))
 }
 

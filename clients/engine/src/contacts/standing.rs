@@ -11,6 +11,7 @@ use crate::{
     identity::{Contact, end_request, load_contact},
     link::{ask_devices, retry_now},
     model::{Chat, Message, ReadReceiptPolicy, Standing},
+    replica::set_chat_preferences,
     tx::Tx,
 };
 
@@ -37,6 +38,7 @@ pub fn allow_identified(tx: &Tx<'_>, address: &Address) -> Result<()> {
 /// Marks a chat's unread messages as read, and returns them. Reading a stranger accepts them.
 pub fn read_chat(tx: &Tx<'_>, chat: &Chat, policy: &ReadReceiptPolicy) -> Result<Vec<Message>> {
     let shown = mark_chat_read(tx, chat, policy)?;
+    set_chat_preferences(tx, chat, |preferences| preferences.marked_unread = false)?;
     if let Chat::Direct(address) = chat
         && !shown.is_empty()
         && load_contact(tx, address)?.standing == Standing::Stranger

@@ -11,7 +11,7 @@ use crate::{
     catch_up::resend_unconfirmed,
     deferred::wake_mail_of,
     error::{Error, ErrorCode, ErrorKind, Result},
-    history::{abandon_outbox, begin_era},
+    history::{abandon_outbox, begin_era, note_new_keys},
     identity::{Contact, load_contact, own_identity},
     link::forget_device,
     model::Chat,
@@ -77,6 +77,7 @@ pub(crate) fn adopt_new_keys(tx: &Tx<'_>, contact: &mut Contact, identity: Ident
     }
     close_mailboxes_for(tx, contact)?;
     let key = identity.recovery_key;
+    note_new_keys(tx, contact, key)?;
     let is_new = contact.pin != Some(key) && !contact.former_pins.contains(&key);
     let former_pins = contact.pins_before(key);
     *contact = Contact {

@@ -7,7 +7,7 @@ use crate::{
     groups::merge_group,
     history::adopt_timer,
     policy::adopt_policy,
-    replica::{merge_cleared, merge_deletion, merge_device, merge_setting},
+    replica::{merge_cleared, merge_deletion, merge_device, merge_preferences, merge_setting},
     tx::Tx,
     wire::OwnNote,
 };
@@ -20,6 +20,7 @@ pub(crate) fn merge_entry(tx: &Tx<'_>, note: OwnNote) -> Result<()> {
         }
         OwnNote::Group(group) => merge_group(tx, group, false),
         OwnNote::Chat(state) => adopt_timer(tx, &state.chat, state.timer).map(drop),
+        OwnNote::Preferences(entry) => merge_preferences(tx, entry),
         OwnNote::Policy(policy) => adopt_policy(tx, &policy),
         OwnNote::ArchiveKey(key) => {
             tx.amend("", |keyring: &mut Keyring| keyring.add_archive_key(key))

@@ -7,8 +7,8 @@ use crate::{
     error::{Error, ErrorCode, Result},
     groups::{Position, inherit_positions},
     history::{
-        CachedFile, FileCopy, Gaps, MessageTrace, fail_message, incomplete_messages,
-        queued_messages,
+        Avatar, CachedFile, FileCopy, Gaps, KnownDetails, MessageTrace, fail_message,
+        incomplete_messages, queued_messages,
     },
     jobs::Job,
     policy::PolicyMirror,
@@ -19,7 +19,9 @@ use crate::{
 
 /// What belongs to the history. The decisions go, since the device may have been in other hands,
 /// and the one that approves it has the account's.
-const KEPT: [&str; 8] = [
+const KEPT: [&str; 10] = [
+    Avatar::KIND,
+    KnownDetails::KIND,
     CachedFile::KIND,
     ChatState::KIND,
     Gaps::KIND,
@@ -50,6 +52,8 @@ pub(super) fn clear_home(tx: &Tx<'_>, address: &Address) -> Result<()> {
     for table in ["packets", "jobs", "deferred", "backup"] {
         tx.execute(&format!("DELETE FROM {table}"), [])?;
     }
+    tx.execute("DELETE FROM chats WHERE last = 0", [])?;
+    tx.execute("UPDATE chats SET archived = 0, pinned = 0", [])?;
     for state in tx.all::<ChatState>()? {
         tx.put(&ChatState { timer: Timer::default(), ..state })?;
     }

@@ -191,6 +191,8 @@ error_codes! {
         InvalidPolicy = "invalid_policy",
         /// Not a proxy's URL.
         InvalidProxy = "invalid_proxy",
+        /// A reaction is empty, or holds spaces or control characters.
+        InvalidReaction = "invalid_reaction",
         /// The bytes are not text.
         InvalidText = "invalid_text",
         /// Not a media type, or not one that the group carries.
@@ -211,6 +213,8 @@ error_codes! {
         NotAContact = "not_a_contact",
         /// The device's link has not been approved yet.
         NotApproved = "not_approved",
+        /// Only a message that has failed can be sent again.
+        NotFailed = "not_failed",
         /// Only the first device can do this.
         NotFirstDevice = "not_first_device",
         /// The home relay cannot forward this.
@@ -219,12 +223,16 @@ error_codes! {
         NotInitialized = "not_initialized",
         /// The address is the account's own.
         OwnAddress = "own_address",
+        /// A photo may tell where it was taken, and that cannot be taken out of it.
+        PhotoMetadata = "photo_metadata",
         /// Another relay's URL leads outside the public internet, and is not called.
         PrivateAddress = "private_address",
         /// A later release wrote the recovery record.
         RecordTooNew = "record_too_new",
         /// The relay refused, with a code from a later version.
         Refused = "refused",
+        /// The message has been retracted.
+        Retracted = "retracted",
         /// A clone of the client keeps the store open.
         StillInUse = "still_in_use",
         /// The bucket refused the request.

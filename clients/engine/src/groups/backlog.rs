@@ -49,6 +49,9 @@ pub(crate) struct Position {
     is_guessed: bool,
     /// What the recovery record was last given.
     recorded: u64,
+    /// Its messages up to this sequence were not for this device.
+    #[serde(default)]
+    began_after: u64,
 }
 
 impl Record for Position {
@@ -125,6 +128,7 @@ fn load_position(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Position> {
         is_guessed: false,
         is_inherited: false,
         recorded: 0,
+        began_after: 0,
     }))
 }
 
@@ -135,6 +139,7 @@ pub(crate) fn begin_after(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> 
         position.check();
     } else {
         position.settle(tx, 0..sequence.saturating_add(1))?;
+        position.began_after = sequence;
     }
     tx.put(&position)
 }
@@ -149,6 +154,10 @@ pub(crate) fn inherit_positions(tx: &Tx<'_>) -> Result<()> {
 pub(crate) fn guess_position(tx: &Tx<'_>, uri: &ConversationUri, sequence: u64) -> Result<()> {
     begin_after(tx, uri, sequence)?;
     tx.amend(uri.to_string(), |position: &mut Position| position.is_guessed = true)
+}
+
+pub(super) fn first_wanted(tx: &Tx<'_>, uri: &ConversationUri) -> Result<u64> {
+    Ok(load_position(tx, uri)?.began_after.saturating_add(1))
 }
 
 pub(crate) fn settled_through(tx: &Tx<'_>, uri: &ConversationUri) -> Result<u64> {

@@ -13,6 +13,7 @@ use super::{
     backlog::check_group,
     departures::note_departures,
     load_group,
+    notices::note_revision,
     send::abandon_drafts,
     share_group,
     unpinned::{is_pinned, track_unpinned},
@@ -102,6 +103,9 @@ pub(crate) struct SeatRecord {
     pub(crate) uri: ConversationUri,
     pub(crate) member: Address,
     pub(crate) seat: Seat,
+    /// The revisions in which they became an admin, or ceased to be one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    admin_changes: Vec<u64>,
 }
 
 impl Record for SeatRecord {
@@ -133,6 +137,40 @@ pub(crate) fn load_seat(
     Ok(tx.get::<SeatRecord>(seat_key(uri, member))?.map(|seated| seated.seat))
 }
 
+/// Whether a member of `revision` was then an admin.
+pub(super) fn was_admin(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    member: &Address,
+    revision: u64,
+) -> Result<bool> {
+    Ok(tx.get::<SeatRecord>(seat_key(uri, member))?.is_some_and(|record| {
+        let later = record.admin_changes.iter().filter(|number| **number > revision).count();
+        record.seat.rights.is_admin() == later.is_multiple_of(2)
+    }))
+}
+
+/// `before` is their seat until revision `number`.
+fn save_seat(
+    tx: &Tx<'_>,
+    uri: &ConversationUri,
+    (member, seat): (&Address, &Seat),
+    before: Option<&Seat>,
+    number: u64,
+) -> Result<()> {
+    let known = before.map(|_| tx.get::<SeatRecord>(seat_key(uri, member))).transpose()?.flatten();
+    let mut admin_changes = known.map(|known| known.admin_changes).unwrap_or_default();
+    if before.is_some_and(|before| before.rights.is_admin() != seat.rights.is_admin()) {
+        admin_changes.push(number);
+    }
+    tx.put(&SeatRecord {
+        uri: uri.clone(),
+        member: member.clone(),
+        seat: seat.clone(),
+        admin_changes,
+    })
+}
+
 /// The revision from which to ask for a group's chain.
 pub fn known_revision(tx: &Tx<'_>, group: &Group) -> Result<u64> {
     let has_chain = tx.get::<Chain>(group.uri().to_string())?.is_some();
@@ -151,17 +189,19 @@ pub fn adopt_synced(tx: &Tx<'_>, uri: &ConversationUri, synced: Option<Synced>) 
     group.stale = false;
     let mut departed = Vec::new();
     for revision in synced.iter().flat_map(|synced| &synced.revisions) {
+        let before = revision.proposal.subject().and_then(|it| chain.seats.get(it)).cloned();
         match chain.extend(&mut group.ledger, revision) {
             Ok(false) => {}
             Ok(true) => {
                 if let Some((member, seat)) =
                     revision.proposal.subject().and_then(|member| chain.seats.get_key_value(member))
                 {
-                    tx.put(&SeatRecord {
-                        uri: uri.clone(),
-                        member: member.clone(),
-                        seat: seat.clone(),
-                    })?;
+                    let number = revision.proposal.number;
+                    save_seat(tx, uri, (member, seat), before.as_ref(), number)?;
+                    if seat.joined == number {
+                        group.last_join = number;
+                    }
+                    note_revision(tx, uri, &chain.seats, revision, before.as_ref())?;
                     departed.extend(seat.left.map(|_| member.clone()));
                     if known > 0 && seat.joined == revision.proposal.number {
                         note_seated(tx, member, seat.pin)?;

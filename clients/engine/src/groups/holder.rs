@@ -17,7 +17,7 @@ use crate::{
     error::{Error, ErrorCode, Result},
     identity::VerifiedMember,
     tx::Tx,
-    wire::{Body, Content, INLINE_BYTES, Letter},
+    wire::{Content, INLINE_BYTES, Letter},
 };
 
 /// Lets anyone write to a bearer group and see its members, until its epoch changes.
@@ -60,9 +60,8 @@ pub fn bearer_secret(group: Group) -> Result<GroupSecret> {
 
 pub fn holder_letter(tx: &Tx<'_>, text: &str) -> Result<Letter> {
     Problem::at_most("bytes of text from a holder", text.len(), INLINE_BYTES)?;
-    let body = Body::Inline(Content { text: text.to_owned(), ..Content::default() });
-    let id = MessageId::random(&mut tx.rng());
-    Ok(Letter { id, counter: 0, sent_at: tx.now, lifetime: None, body })
+    let content = Content { text: text.to_owned(), ..Content::default() };
+    Ok(Letter::new(MessageId::random(&mut tx.rng()), 0, tx.now, content))
 }
 
 /// Encrypts `letter` under a key of its own. Returns the post, and the parcels to upload first.
@@ -88,6 +87,7 @@ pub fn holder_post(
         devices: synced.devices,
         body,
         parcels,
+        silent: false,
     };
     Ok((call, upload))
 }

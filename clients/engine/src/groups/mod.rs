@@ -12,6 +12,7 @@ mod key_requests;
 mod keys;
 mod listing;
 mod membership;
+mod notices;
 mod receipts;
 mod receive;
 mod send;
@@ -21,7 +22,6 @@ mod upkeep;
 mod view;
 
 use backlog::{begin_after, note_preferences, shown_through};
-use chain::load_seat;
 use listing::note_left_elsewhere;
 use restante_protocol::{
     Bytes, ConversationUri, Digest, Time,
@@ -36,9 +36,10 @@ use crate::{
     account::{RecordState, load_me},
     deferred::wake_group_mail,
     error::{Error, ErrorCode, Result},
+    history::known_details,
     jobs::Job,
     link::tell_own_devices,
-    model::{GroupPreferences, GroupStanding},
+    model::{Chat, GroupPreferences, GroupStanding},
     tx::{Record, Tx},
     wire::{OwnNote, SharedGroup, Stamp},
 };
@@ -48,8 +49,8 @@ pub(crate) use backlog::{
     Position, WAITING, add_group_gap, backlog_due, check_all_groups, fetch_again_after,
     guess_position, inherit_positions, note_backlog_failing, settle_page, shown_positions,
 };
-pub(crate) use chain::SeatRecord;
 pub use chain::{Chain, adopt_synced, known_revision};
+pub(crate) use chain::{SeatRecord, load_seat};
 pub(crate) use checks::{
     DoubtedMembers, doubt_all_members, doubt_tagged_members, member_check_due, reshare_sender_keys,
 };
@@ -64,16 +65,17 @@ pub(crate) use key_requests::{WantedKey, key_requests_due, want_key};
 pub use keys::{adopt_page, must_announce, note_announced, stale_pages, valid_members};
 pub(crate) use listing::{LISTING_PAUSE, list_groups_at, listing_due};
 pub use listing::{note_found, note_listed, unknown_groups};
-pub(crate) use membership::leave_every_group;
 pub use membership::{
     GroupOptions, NewGroup, begin_group, first_revision, forget_group, leave_group, next_revision,
 };
+pub(crate) use membership::{leave_every_group, own_credential};
 pub use receipts::{
     MemberTick, ReceiptNote, member_ticks, receipt_delay, receipt_notes, sequence_of,
 };
 pub(crate) use receive::{Missing, fetch_revisions, take_news};
 pub(crate) use send::{
-    DRAFTS, check_group_content, fail_old_drafts, open_group, retire_sender_key,
+    DRAFTS, check_group_content, check_group_message, fail_old_drafts, open_group,
+    retire_sender_key,
 };
 pub use send::{
     NextPost, Posting, encrypt_draft, next_draft_row, next_post, note_post_refused, note_sequenced,
@@ -86,7 +88,7 @@ pub(crate) use shared_history::{WantedHistory, history_requests_due};
 pub(crate) use unpinned::{newly_pinned_groups, resume_pinned_groups};
 pub(crate) use upkeep::group_post_due;
 pub use upkeep::{finish_upkeep, note_admitted, note_rekeyed};
-pub use view::{GroupInfo, group_info, list_chats, list_groups, set_preferences};
+pub use view::{GroupInfo, group_info, list_groups, set_preferences};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Group {
@@ -106,6 +108,9 @@ pub struct Group {
     /// The chain may have moved on.
     pub(crate) stale: bool,
     pub due: Option<Time>,
+    /// The last revision that brought someone in.
+    #[serde(default)]
+    pub(crate) last_join: u64,
 }
 
 impl Record for Group {
@@ -116,9 +121,14 @@ impl Record for Group {
     }
 
     fn jobs(&self) -> Vec<Job> {
-        [Job::SyncGroup, Job::PostToGroup, Job::FetchBacklog, Job::RequestKeys]
+        let announce = |uri| Job::Announce(Chat::Group(uri));
+        [Job::SyncGroup, Job::PostToGroup, Job::FetchBacklog, Job::RequestKeys, announce]
             .map(|job| job(self.uri().clone()))
             .into()
+    }
+
+    fn shown_in(&self) -> Option<Chat> {
+        Some(self.uri().clone().into())
     }
 }
 
@@ -144,6 +154,7 @@ impl Group {
             rekey: false,
             stale: false,
             due: None,
+            last_join: 0,
         }
     }
 
@@ -153,6 +164,12 @@ impl Group {
 
     pub fn standing(&self) -> GroupStanding {
         self.shared.standing
+    }
+
+    /// As an admin has last set it, or else as the inviter gave it.
+    pub(crate) fn title(&self, tx: &Tx<'_>) -> Result<String> {
+        let known = known_details(tx, &self.uri().clone().into())?;
+        Ok(known.map_or_else(|| self.shared.title.clone(), |known| known.details.name))
     }
 
     /// The last revision that this device has verified.
@@ -197,7 +214,11 @@ impl Group {
         match self.standing() {
             _ if preferences.blocked => Some(Admission::Blocked),
             GroupStanding::Invited | GroupStanding::Leaving | GroupStanding::Gone => None,
-            _ if preferences.muted || preferences.quarantined => Some(Admission::Muted),
+            _ if (preferences.muted && !preferences.mentions_through_mute)
+                || preferences.quarantined =>
+            {
+                Some(Admission::Muted)
+            }
             _ => Some(Admission::Accepted),
         }
     }
@@ -231,16 +252,16 @@ pub(crate) fn share_group(tx: &Tx<'_>, group: &mut Group) -> Result<()> {
 
 /// The groups that a new or recovered device needs to know of.
 pub(crate) fn shared_groups(tx: &Tx<'_>, with_positions: bool) -> Result<Vec<SharedGroup>> {
-    let lasting = |group: &SharedGroup| {
-        matches!(group.standing, GroupStanding::Member | GroupStanding::Leaving)
-            || group.preferences.blocked
-            || group.chosen != Stamp::default()
+    let lasting = |Group { shared, .. }: &Group| {
+        matches!(shared.standing, GroupStanding::Member | GroupStanding::Leaving)
+            || shared.preferences.blocked
+            || shared.chosen != Stamp::default()
     };
-    let place = |group: SharedGroup| {
-        let position = with_positions.then(|| shown_through(tx, &group.uri)).transpose()?;
-        Ok(SharedGroup { position, ..group })
+    let place = |group: Group| {
+        let position = with_positions.then(|| shown_through(tx, group.uri())).transpose()?;
+        Ok(SharedGroup { position, title: group.title(tx)?, ..group.shared })
     };
-    tx.all::<Group>()?.into_iter().map(|group| group.shared).filter(lasting).map(place).collect()
+    tx.all::<Group>()?.into_iter().filter(lasting).map(place).collect()
 }
 
 /// With `rekey`, for a recovered device, which must shut the lost ones out.

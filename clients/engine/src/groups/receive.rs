@@ -10,7 +10,7 @@ use restante_protocol::{
 use super::{
     Group, amend_group,
     backlog::{add_group_gap, fetch_again, takes_turn},
-    chain::{load_chain, load_seat},
+    chain::{load_chain, load_seat, was_admin},
     departures::excuse_earlier_departures,
     inbound_keys::{keep_for_good, load_inbound_key, take_parcel},
     invitations::{receive_addition, receive_invitation},
@@ -158,15 +158,21 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         }
         Err(_) => return unless_had(&garbled),
     };
-    let Ok(letter) = cbor::decode::<Letter>(&plaintext) else {
+    let Ok(mut letter) = cbor::decode::<Letter>(&plaintext) else {
         return keep_for_good(tx, inbound).map(|()| Some(Missing::Upgrade));
     };
-    let acceptable = match &letter.body {
-        Body::Inline(content) => {
+    let acceptable = match (&letter.body, &mut letter.update) {
+        (Body::Inline(content), None) => {
             group.ledger.policy.allows(&content.essence())
-                && (author.is_some() || content.file.is_none())
+                && (author.is_some() || content.files().next().is_none())
         }
-        Body::Stored(_) => author.is_some(),
+        (_, Some(update)) => {
+            let is_admin =
+                update.needs_admin(&from) && was_admin(tx, uri, &from, message.revision)?;
+            update.clean(&from, is_admin);
+            author.is_some()
+        }
+        (Body::Stored(_), None) => author.is_some(),
     };
     if !acceptable || letter.id != message.id {
         return unreadable("unsupported");

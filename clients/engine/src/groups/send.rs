@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Group,
-    chain::load_chain,
+    chain::{load_chain, was_admin},
     departures::excuse_earlier_departures,
     inbound_keys::keep_key,
     keys::{forget_pages, note_keyless, pack_parcels, seated_pages},
@@ -24,7 +24,8 @@ use crate::{
     account::load_me,
     error::{Error, ErrorCode, Result},
     history::{
-        InGroup, advance_ticks, fail_row, load_message, load_uploads, queued_rows, save_message,
+        InGroup, StoredMessage, advance_ticks, fail_row, load_message, load_uploads, queued_rows,
+        save_message,
     },
     model::{Chat, Route, State},
     tx::{Record, Tx},
@@ -134,6 +135,13 @@ pub fn encrypt_draft(tx: &Tx<'_>, group: &Group) -> Result<Option<Posting>> {
     let draft = next_draft_row(tx, uri)?.map(|row| load_message(tx, row)).transpose()?.flatten();
     let is_member = load_group(tx, uri)?.check_member().is_ok();
     let Some(mut message) = draft.filter(|_| is_member) else { return Ok(None) };
+    // The members would ignore it, and this device alone would show it.
+    if message.update.as_ref().is_some_and(|update| update.needs_admin(&message.from))
+        && !was_admin(tx, uri, &message.from, group.ledger.number)?
+    {
+        fail_row(tx, message.row, ErrorCode::Forbidden.as_str())?;
+        return encrypt_draft(tx, group);
+    }
     let (mut outbound, parcels, upload) = match tx.get::<OutboundKey>(uri.to_string())? {
         Some(outbound) if !needs_keys(tx, group)? => (outbound, None, Blob::default()),
         known => share_key(tx, group, known)?,
@@ -151,6 +159,7 @@ pub fn encrypt_draft(tx: &Tx<'_>, group: &Group) -> Result<Option<Posting>> {
         devices: group.devices,
         body,
         parcels,
+        silent: !message.wakes(),
     };
     let posting =
         Posting { uri: uri.clone(), row: message.row, call, parcels: upload, made: Some(tx.now) };
@@ -216,6 +225,14 @@ pub(crate) fn open_group(tx: &Tx<'_>, uri: &ConversationUri) -> Result<Route> {
     load_group(tx, uri)?.check_member()?;
     Problem::at_most("drafts for one group", group_drafts(tx, uri)?.len() + 1, DRAFTS)?;
     Ok(Route::Conversation)
+}
+
+/// A group's content types do not bear on an update, or on what has been retracted.
+pub(crate) fn check_group_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
+    if message.update.is_some() || message.content.retracted.is_some() {
+        return Ok(());
+    }
+    check_group_content(tx, &message.chat, &message.content)
 }
 
 pub(crate) fn check_group_content(tx: &Tx<'_>, chat: &Chat, content: &Content) -> Result<()> {

@@ -1,6 +1,6 @@
 //! A group as the app sees it, and the recipient's own choices about it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use restante_protocol::{
     Address, ConversationUri, Problem, cbor,
@@ -9,15 +9,14 @@ use restante_protocol::{
 use serde::Serialize;
 
 use super::{
-    Group, backlog::note_preferences, chain::load_chain, group_uris, keys::keyless_members,
-    load_group, share_group,
+    Group, backlog::note_preferences, chain::load_chain, keys::keyless_members, load_group,
+    share_group,
 };
 use crate::{
     error::Result,
-    history::{ChatSummary, summarize_chats},
-    model::{Chat, GroupPreferences, GroupStanding},
+    history::{KnownDetails, known_details},
+    model::{GroupPreferences, GroupStanding},
     tx::Tx,
-    wire::ChatState,
 };
 
 /// The preferences travel to the account's other devices in one entry.
@@ -29,8 +28,14 @@ const PREFERENCES_BYTES: usize = 4 * 1024;
 pub struct GroupInfo {
     /// Its name. It holds no secret.
     pub uri: ConversationUri,
-    /// As the inviter gave it: untrusted text.
+    /// As an admin has last set it, or else as the inviter gave it: untrusted text.
     pub title: String,
+    /// As an admin has last set it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// Set once `Client::avatar` has a picture. It is another for each picture, so it can key a cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub avatar: Option<String>,
     /// The number of the last change of its membership.
     pub revision: u64,
     /// Rises whenever someone loses access.
@@ -63,14 +68,6 @@ pub fn list_groups(tx: &Tx<'_>) -> Result<Vec<GroupInfo>> {
     tx.all::<Group>()?.into_iter().map(|group| describe_group(tx, group)).collect()
 }
 
-/// Every chat that has a message, the most recently active first.
-pub fn list_chats(tx: &Tx<'_>) -> Result<Vec<ChatSummary>> {
-    // A group that was joined on another device has no state here.
-    let mut chats: BTreeSet<_> = group_uris(tx)?.into_iter().map(Chat::Group).collect();
-    chats.extend(tx.all::<ChatState>()?.into_iter().map(|state| state.chat));
-    summarize_chats(tx, chats)
-}
-
 pub fn set_preferences(
     tx: &Tx<'_>,
     uri: &ConversationUri,
@@ -87,14 +84,18 @@ pub fn set_preferences(
     share_group(tx, &mut group)
 }
 
-fn describe_group(tx: &Tx<'_>, Group { shared, ledger, .. }: Group) -> Result<GroupInfo> {
+fn describe_group(tx: &Tx<'_>, group: Group) -> Result<GroupInfo> {
+    let (title, details) = (group.title(tx)?, known_details(tx, &group.uri().clone().into())?);
+    let Group { shared, ledger, .. } = group;
     let chain = load_chain(tx, &shared.uri)?;
     let special =
         chain.seats.iter().filter(|(_, seat)| seat.left.is_none() && seat.rights != Rights::MEMBER);
     Ok(GroupInfo {
         members_without_keys: keyless_members(tx, &shared.uri, &chain)?,
         uri: shared.uri,
-        title: shared.title,
+        title,
+        avatar: details.as_ref().and_then(KnownDetails::avatar),
+        description: details.map(|known| known.details.about).unwrap_or_default(),
         revision: ledger.number,
         epoch: ledger.epoch,
         members: chain.members().cloned().collect(),

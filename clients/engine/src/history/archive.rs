@@ -99,7 +99,7 @@ impl ArchiveSave {
             return Ok(None);
         }
         let is_new = |row| row > self.start.row || row < 0 || self.start.passed.contains(&row);
-        self.added += messages.iter().filter(|message| is_new(message.row)).count() as u64;
+        self.added += messages.iter().filter(|it| it.is_listed() && is_new(it.row)).count() as u64;
         let object = seal_object(tx, "segment", &messages)?;
         self.segments.push(digest(&object));
         Ok(Some((segment_name(digest(&object)), object)))

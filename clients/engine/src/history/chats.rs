@@ -1,14 +1,12 @@
 //! What is kept per chat: its causal counter and its timer for disappearing messages.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
-use serde::Serialize;
-
-use super::{messages::unread_count, query::query_messages, show_message, stored::StoredMessage};
+use super::{notices::note_timer, stored::StoredMessage};
 use crate::{
     error::Result,
     identity::{load_contact, own_identity},
-    model::{Chat, Message, Query},
+    model::Chat,
     tx::{Record, Tx},
     wire::{ChatState, Timer},
 };
@@ -19,7 +17,7 @@ const GENERATION_STEP: u64 = 1 << 40;
 const ROLLBACK_STEP: u64 = 1 << 24;
 
 /// Leaves room above whatever a peer claims.
-const COUNTER_LIMIT: u64 = 1 << 62;
+pub(super) const COUNTER_LIMIT: u64 = 1 << 62;
 
 impl Record for ChatState {
     const KIND: &'static str = "chat";
@@ -29,29 +27,6 @@ impl Record for ChatState {
     }
 }
 
-/// A line of the chat list.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ChatSummary {
-    /// The chat.
-    pub chat: Chat,
-    /// How many of its messages are unread.
-    pub unread: u64,
-    /// Its newest message.
-    pub last: Message,
-    /// How long its new messages last, once read.
-    #[serde(rename = "disappear_after_secs", serialize_with = "as_secs")]
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub disappear_after: Option<Duration>,
-}
-
-fn as_secs<S: serde::Serializer>(
-    span: &Option<Duration>,
-    to: S,
-) -> std::result::Result<S::Ok, S::Error> {
-    span.map(|span| span.as_secs()).serialize(to)
-}
-
 pub(crate) fn load_chat(tx: &Tx<'_>, chat: &Chat) -> Result<ChatState> {
     let new = || ChatState { chat: chat.clone(), era: 0, counter: 0, timer: Timer::default() };
     Ok(tx.get(chat.to_string())?.unwrap_or_else(new))
@@ -59,23 +34,6 @@ pub(crate) fn load_chat(tx: &Tx<'_>, chat: &Chat) -> Result<ChatState> {
 
 pub(crate) fn has_chat(tx: &Tx<'_>, chat: &Chat) -> Result<bool> {
     Ok(tx.get::<ChatState>(chat.to_string())?.is_some())
-}
-
-/// Those of `chats` that have a message, the most recently active first.
-pub(crate) fn summarize_chats(tx: &Tx<'_>, chats: BTreeSet<Chat>) -> Result<Vec<ChatSummary>> {
-    let mut found = Vec::new();
-    for chat in chats {
-        let newest = Query { limit: Some(1), ..Query::chat(chat.clone()) };
-        let Some(last) = query_messages(tx, &newest, false)?.pop() else { continue };
-        let (arrival, unread, disappear_after) =
-            ((last.stored_at, last.row), unread_count(tx, &chat)?, timer_of(tx, &chat)?);
-        found.push((
-            arrival,
-            ChatSummary { chat, unread, last: show_message(tx, last)?, disappear_after },
-        ));
-    }
-    found.sort_by_key(|(arrival, _)| std::cmp::Reverse(*arrival));
-    Ok(found.into_iter().map(|(_, summary)| summary).collect())
 }
 
 pub fn timer_of(tx: &Tx<'_>, chat: &Chat) -> Result<Option<Duration>> {
@@ -126,7 +84,14 @@ pub(crate) fn skip_ahead(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
 
 /// Returns whether the chat's timer has changed.
 pub(crate) fn adopt_timer(tx: &Tx<'_>, chat: &Chat, timer: Timer) -> Result<bool> {
+    if let (Chat::Direct(_), Some(after)) = (chat, timer.after) {
+        observe_in_chat(tx, chat, None, after)?;
+    }
     let state = load_chat(tx, chat)?;
+    // Of two changes that have crossed, every device shows both.
+    if timer != state.timer {
+        note_timer(tx, &state, timer)?;
+    }
     if timer <= state.timer {
         return Ok(false);
     }

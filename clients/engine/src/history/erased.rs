@@ -3,7 +3,7 @@
 use restante_protocol::{Address, Bytes, MessageId, Time, limits};
 use serde::{Deserialize, Serialize};
 
-use super::stored::{StoredMessage, identity_of};
+use super::stored::{Kind, StoredMessage, identity_of};
 use crate::{
     error::Result,
     model::{Chat, State},
@@ -44,24 +44,26 @@ impl Record for MessageTrace {
 }
 
 impl MessageTrace {
-    /// Nothing for a gap, a group's message, or one that has not been sent.
+    /// Nothing for a gap, a notice, a spent update, a group's message, or one that has not been sent.
     pub(crate) fn of(tx: &Tx<'_>, message: &StoredMessage) -> Option<Self> {
         let StoredMessage { id, era, key, counter, sent_at, stored_at, .. } = *message;
         let is_sent = !matches!(message.state(), Some(State::Queued | State::Failed));
-        (is_sent && message.missing.is_none() && matches!(message.chat, Chat::Direct(_))).then(
-            || Self {
-                chat: message.chat.clone(),
-                from: message.from.clone(),
-                id,
-                era,
-                key,
-                counter,
-                sent_at,
-                stored_at,
-                unconfirmed: message.state() == Some(State::DeliveredRecipientRelay),
-                until: tx.now + limits::RETENTION,
-            },
-        )
+        (is_sent
+            && message.missing.is_none()
+            && !matches!(message.kind(), Kind::Notice | Kind::Spent)
+            && matches!(message.chat, Chat::Direct(_)))
+        .then(|| Self {
+            chat: message.chat.clone(),
+            from: message.from.clone(),
+            id,
+            era,
+            key,
+            counter,
+            sent_at,
+            stored_at,
+            unconfirmed: message.state() == Some(State::DeliveredRecipientRelay),
+            until: tx.now + limits::RETENTION,
+        })
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
     events::{emit, emit_message},
     model::{Chat, Event, Route},
     tx::{Record, Tx},
-    wire::{Body, Content, Deletion, Letter, message_tag},
+    wire::{Content, Deletion, Letter, message_tag},
 };
 
 /// The runs of one chat that can still be filled. Past this, a new one is only counted.
@@ -59,8 +59,8 @@ pub(crate) fn add_gap(tx: &Tx<'_>, place: &GapPlace<'_>, items: Range<u64>) -> R
     if new.is_empty() {
         return Ok(());
     }
-    let (id, body) = (MessageId::random(&mut tx.rng()), Body::Inline(Content::default()));
-    let letter = Letter { id, counter, sent_at, lifetime: None, body };
+    let letter =
+        Letter::new(MessageId::random(&mut tx.rng()), counter, sent_at, Content::default());
     let empty = StoredMessage {
         era,
         unread: false,

@@ -47,14 +47,17 @@ impl Filter {
 
     fn of(tx: &Tx<'_>, query: &Query) -> Self {
         let (mut filter, blob) = (Self::default(), |tag: [u8; 16]| Value::Blob(tag.to_vec()));
-        filter.and("NOT incomplete AND (expires IS NULL OR expires > ?)", Some(time(tx.now)));
+        filter.and(
+            "kind <= 1 AND NOT incomplete AND (expires IS NULL OR expires > ?)",
+            Some(time(tx.now)),
+        );
         filter.and("chat = ?", query.chat.as_ref().map(|chat| blob(chat_tag(tx, chat))));
         filter.and("author = ?", query.from.as_ref().map(|from| blob(tx.tag("author", from))));
         filter.and("type = ?", query.content_type.as_ref().map(|name| blob(tx.tag("type", name))));
         filter.and("sent_at >= ?", query.since.map(time));
         filter.and("sent_at < ?", query.until.map(time));
         filter.and("state = ?", query.state.map(|state| Value::Integer(state as i64)));
-        filter.and("unread = ?", query.unread.then_some(Value::Integer(1)));
+        filter.and("unread >= ?", query.unread.then_some(Value::Integer(1)));
         filter
     }
 }

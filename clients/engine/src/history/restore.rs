@@ -6,14 +6,16 @@ use restante_db::Row;
 use restante_protocol::{Address, Bytes, Time};
 
 use super::{
+    amendments::{save_amended, settle},
     chats::{observe_in_chat, reach_position},
+    details::{adopt_details, attach_picture},
     eras::{align_era, is_other_key, key_of_message, renumber_era},
     gaps::{fill_gap, missing_in},
     mark_read,
-    messages::{find_message, save_message, write_message},
+    messages::{find_message, load_message, save_message, write_message},
     query::row_for_restored,
     search::IndexBatch,
-    stored::{StoredMessage, identity_of},
+    stored::{Kind, StoredMessage, identity_of},
 };
 use crate::{
     account::{InboxState, Settings},
@@ -29,7 +31,7 @@ use crate::{
 
 /// What has become of a message that was offered.
 pub(crate) enum Restored {
-    /// It `is_ahead` if this device knows of a later tick, or that it has been read.
+    /// It `is_ahead` if this device knows of a later tick or update, or that it has been read.
     Stored { row: Row, is_ahead: bool },
     /// The user has deleted it, or it is older than they keep messages.
     Deleted,
@@ -45,6 +47,10 @@ pub(crate) struct Restorer<'a> {
     announces: bool,
     oldest: Time,
     has_early_ticks: bool,
+    /// Some updates wait for their target.
+    has_orphans: bool,
+    /// The rows from which something may follow for others.
+    unsettled: Vec<Row>,
     chats: BTreeMap<Chat, ChatRun>,
     index: IndexBatch,
     added: u64,
@@ -69,19 +75,23 @@ pub(crate) fn for_export(tx: &Tx<'_>, mut message: StoredMessage) -> Result<Stor
     if let Chat::Direct(with) = &message.chat {
         message.key = key_of_message(tx, with, message.era, message.key)?;
     }
-    Ok(message)
+    attach_picture(tx, &mut message)?;
+    Ok(StoredMessage { has_echo: false, ..message })
 }
 
 impl<'a> Restorer<'a> {
     pub(crate) fn new(tx: &'a Tx<'a>) -> Result<Self> {
         let InboxState { made, migrated, .. } = tx.single()?;
         let kept = tx.single::<Settings>()?.history_retention;
+        let orphans = "SELECT EXISTS (SELECT 1 FROM messages INDEXED BY messages_idle WHERE kind IN (4, 5) AND kind = 4)";
         Ok(Self {
             tx,
             made: made.or(migrated).unwrap_or_default(),
             announces: true,
             oldest: kept.map_or(Time::default(), |kept| tx.certain - kept),
             has_early_ticks: count_of_kinds(tx, &[WaitKind::Message])? > 0,
+            has_orphans: tx.number(orphans, [])? > 0,
+            unsettled: Vec::new(),
             chats: BTreeMap::new(),
             index: IndexBatch::default(),
             added: 0,
@@ -97,13 +107,14 @@ impl<'a> Restorer<'a> {
     pub(crate) fn restore(&mut self, message: &mut StoredMessage) -> Result<Restored> {
         let tx = self.tx;
         if let Some(known) = find_message(tx, &message.chat, &message.from, message.id)? {
-            return merge_known(tx, known, message);
+            return self.merge(known, message);
         }
         let run = match self.chats.entry(message.chat.clone()) {
             Entry::Occupied(run) => run.into_mut(),
             Entry::Vacant(run) => run.insert(ChatRun::begin(tx, &message.chat)?),
         };
-        if message.stored_at < self.oldest || is_deleted(tx, message, run.cleared)? {
+        let is_too_old = message.stored_at < self.oldest && message.kind() != Kind::Details;
+        if is_too_old || (message.update.is_none() && is_deleted(tx, message, run.cleared)?) {
             return Ok(Restored::Deleted);
         }
         let is_missed = message.stored_at.min(message.sent_at) > self.made;
@@ -116,7 +127,9 @@ impl<'a> Restorer<'a> {
         }
 
         let mut new = message.clone();
-        new.era = run.place(tx, message, is_missed)?;
+        if message.notice.is_none() {
+            new.era = run.place(tx, message, is_missed)?;
+        }
         new.stored_at = new.stored_at.min(tx.now);
         // Whose receipts were counted is known only to the device that counted them.
         new.group.take_if(|_| message.ticks.is_some());
@@ -124,25 +137,61 @@ impl<'a> Restorer<'a> {
         let row = row_for_restored(tx, new.stored_at)?;
         write_message(tx, &mut new, Some(row))?;
         self.index.add(&new);
-        self.added += 1;
+        self.added += u64::from(new.is_listed());
+        if self.has_orphans || new.kind() != Kind::Message || new.content.quote.is_some() {
+            self.unsettled.push(row);
+        }
         if run.has_gaps {
             fill_gap(tx, &new)?;
         }
         if self.has_early_ticks {
             wake(tx, &Wait::Message(&new.chat, new.id))?;
         }
-        if is_news && !new.quiet {
+        if is_news && !new.quiet && new.is_listed() {
             emit_message(tx, row)?;
         }
         Ok(Restored::Stored { row, is_ahead: false })
     }
 
+    fn merge(&mut self, known: StoredMessage, other: &mut StoredMessage) -> Result<Restored> {
+        let tx = self.tx;
+        if known.kind() == Kind::Spent {
+            return Ok(Restored::Deleted);
+        }
+        // This device may have failed to fetch the picture.
+        if let Some((details, picture)) = known.details().zip(other.content.avatar.as_ref()) {
+            adopt_details(tx, &known.subject(), details, Some(picture), Some(tx.now))?;
+        }
+        let (mut merged, given) = (known.clone(), other.clone());
+        merged.merge_amendments(other);
+        other.merge_amendments(&merged);
+        if !merged.looks_like(&known) {
+            std::mem::take(&mut self.index).write(tx)?;
+            save_amended(tx, &known, &mut merged)?;
+        }
+        let is_ahead = merge_ticks(tx, &mut merged, other)? || !other.looks_like(&given);
+        Ok(Restored::Stored { row: known.row, is_ahead })
+    }
+
     /// Returns how many messages were new here.
     pub(crate) fn finish(self) -> Result<u64> {
+        self.finish_with(|| Ok(()))
+    }
+
+    /// Runs `stored` once the rows are as they were given, before any update is applied to them.
+    pub(crate) fn finish_with(self, stored: impl FnOnce() -> Result<()>) -> Result<u64> {
+        let tx = self.tx;
         for (chat, run) in self.chats {
-            run.last.map_or(Ok(()), |last| last.end(self.tx, &chat))?;
+            run.last.map_or(Ok(()), |last| last.end(tx, &chat))?;
         }
-        self.index.write(self.tx).map(|()| self.added)
+        self.index.write(tx)?;
+        stored()?;
+        for row in self.unsettled {
+            load_message(tx, row)?.map_or(Ok(()), |mut message| settle(tx, &mut message, false))?;
+        }
+        // A quote may now be shown from its message.
+        tx.log_view_change()?;
+        Ok(self.added)
     }
 }
 
@@ -210,24 +259,21 @@ fn is_deleted(tx: &Tx<'_>, message: &StoredMessage, cleared: Option<Time>) -> Re
     Ok(was_cleared)
 }
 
-fn merge_known(
-    tx: &Tx<'_>,
-    mut known: StoredMessage,
-    other: &mut StoredMessage,
-) -> Result<Restored> {
+/// Returns whether `known` was ahead.
+fn merge_ticks(tx: &Tx<'_>, known: &mut StoredMessage, other: &mut StoredMessage) -> Result<bool> {
     let is_sent = |message: &StoredMessage| matches!(message.state(), Some(state) if state != State::Queued && state != State::Failed);
-    let are_sent = is_sent(&known) && is_sent(other);
+    let are_sent = is_sent(known) && is_sent(other);
     let has_later_tick = are_sent && known.state() > other.state();
     if has_later_tick {
         other.ticks.clone_from(&known.ticks);
     } else if are_sent && other.state() > known.state() {
         known.ticks.clone_from(&other.ticks);
-        save_message(tx, &mut known)?;
+        save_message(tx, known)?;
     }
     let is_ahead = has_later_tick || (other.unread && !known.unread);
     other.unread &= known.unread;
     if !other.unread {
-        mark_read(tx, &mut known)?;
+        mark_read(tx, known)?;
     }
-    Ok(Restored::Stored { row: known.row, is_ahead })
+    Ok(is_ahead)
 }

@@ -202,8 +202,13 @@ fn search_terms(
 
 /// Only what a person reads: no key, capability or app data.
 fn searchable(message: &StoredMessage) -> Vec<SearchToken> {
-    let mut found = tokenize(&message.content.readable_text());
-    found.extend(message.content.file.iter().flat_map(|file| tokenize(&file.name)));
+    if !message.is_listed() {
+        return Vec::new();
+    }
+    let content = &message.content;
+    let labels = content.files().flat_map(|file| [Some(&file.name), file.details.caption.as_ref()]);
+    let mut found = tokenize(&content.readable_text());
+    found.extend(labels.chain([content.fallback.as_ref()]).flatten().flat_map(|it| tokenize(it)));
     found
 }
 

@@ -4,13 +4,14 @@ use restante_db::Row;
 use restante_protocol::{Address, DeviceId, MessageId};
 
 use super::{
+    amendments::{cancel_updates, settle},
     key_of_message,
     messages::{load_message, messages_with_id, queued_rows, save_message},
     query::query_messages,
     start_timer,
     stored::StoredMessage,
     tombstones::deleted_status,
-    uploads::end_uploads,
+    uploads::{end_uploads, hold_uploads},
 };
 use crate::{
     error::{Error, ErrorCode, Result},
@@ -23,8 +24,10 @@ use crate::{
     },
     model::{Chat, Event, Query, Route, State, Status},
     tx::Tx,
-    wire::{OwnNote, Payload},
+    wire::{OwnNote, Payload, Update},
 };
+
+pub(crate) const CANCELLED: &str = "cancelled";
 
 /// The ticks of one sent message, also for a day after it has been deleted.
 pub fn status_of(tx: &Tx<'_>, id: MessageId) -> Result<Status> {
@@ -47,7 +50,9 @@ pub fn awaits_tick(tx: &Tx<'_>, id: MessageId, state: State) -> Result<bool> {
 }
 
 pub fn cancel_message(tx: &Tx<'_>, id: MessageId) -> Result<()> {
-    find_sent(tx, id)?.map_or(Ok(()), |mut message| fail_message(tx, &mut message, "cancelled"))
+    let Some(mut message) = find_sent(tx, id)? else { return Ok(()) };
+    fail_message(tx, &mut message, CANCELLED)?;
+    if message.state() == Some(State::Failed) { cancel_updates(tx, &message) } else { Ok(()) }
 }
 
 pub(crate) fn sent_message(tx: &Tx<'_>, id: MessageId) -> Result<StoredMessage> {
@@ -64,7 +69,8 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
         return Ok(());
     };
     let state = ticks.attested.take().map_or(state, |attested| attested.max(state));
-    if std::mem::replace(&mut ticks.state, state) == State::Queued && state != State::Failed {
+    let was_queued = std::mem::replace(&mut ticks.state, state) == State::Queued;
+    if was_queued && state != State::Failed {
         start_timer(tx, message);
         if let Chat::Direct(to) = message.chat.clone()
             && to != message.from
@@ -77,8 +83,17 @@ pub(crate) fn advance_ticks(tx: &Tx<'_>, message: &mut StoredMessage, state: Sta
         }
     }
     save_message(tx, message)?;
-    journal_tick(tx, message.id, state)?;
-    message.status().map_or(Ok(()), |status| emit(tx, &Event::Status(status)))
+    // Of an update the app hears only that it has failed, and a profile is sent again by itself.
+    let is_told = match message.update.as_deref() {
+        None => journal_tick(tx, message.id, state).map(|()| true)?,
+        Some(Update::Details(details)) if !details.of_group || details.version > 0 => false,
+        Some(_) => state == State::Failed,
+    };
+    message.status().filter(|_| is_told).map_or(Ok(()), |it| emit(tx, &Event::Status(it)))?;
+    if was_queued && (message.target().is_some() || message.update.is_some() || message.has_echo) {
+        settle(tx, message, false)?;
+    }
+    Ok(())
 }
 
 /// Takes a tick that a device of the recipient has signed for. It is held back while the message
@@ -136,7 +151,11 @@ pub(crate) fn fail_message(tx: &Tx<'_>, message: &mut StoredMessage, reason: &st
     };
     ticks.reason = Some(reason.to_owned());
     withdraw_packets(tx, message.row)?;
-    end_uploads(tx, message.row)?;
+    if message.content.files().next().is_some() && reason != CANCELLED {
+        hold_uploads(tx, message.row)?;
+    } else {
+        end_uploads(tx, message.row)?;
+    }
     advance_ticks(tx, message, State::Failed)
 }
 

@@ -42,6 +42,9 @@ impl Record for Tombstones {
 }
 
 pub(crate) fn add_tombstone(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
+    if !message.is_listed() {
+        return Ok(());
+    }
     note_erased(tx, message)?;
     let mut messages = load_tombstones(tx, message.id)?;
     messages.push(Tombstone { place: message.place(), status: message.status() });

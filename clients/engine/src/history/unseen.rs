@@ -3,7 +3,7 @@
 use restante_db::{Row, Table};
 use restante_protocol::limits;
 
-use super::{messages::load_message, show_message};
+use super::{messages::load_message, showing::show_message};
 use crate::{
     error::Result,
     model::{Event, Message},
@@ -18,8 +18,13 @@ pub fn next_event(tx: &Tx<'_>, first: Row) -> Result<Option<(Row, Event)>> {
     let mut found = tx.select(sql, (first, tx.now.millis()), 1, |row| {
         let event = match row.get(3)? {
             Some(message) => load_message(tx, message)?
-                .map(|message| show_message(tx, message).map(event_of))
-                .transpose()?,
+                .map(|message| show_message(tx, message))
+                .transpose()?
+                .map(if row.get::<_, Option<Vec<u8>>>(2)?.is_some() {
+                    Event::MessageChanged
+                } else {
+                    event_of
+                }),
             // It is authentic, so if it does not parse, a later release wrote it.
             None => tx.open_row::<String>(Table::Events, row)?.map(|json| {
                 let unsupported =

@@ -4,6 +4,7 @@ use restante_db::Row;
 use restante_protocol::{Bytes, Secret, Time, capability::UploadKey, limits};
 use serde::{Deserialize, Serialize};
 
+use super::stored::StoredMessage;
 use crate::{
     error::Result,
     jobs::Job,
@@ -50,6 +51,26 @@ impl Record for Uploads {
     }
 }
 
+/// The files that a failed message had yet to upload, kept so that it can be retried.
+#[derive(Serialize, Deserialize)]
+struct HeldUploads {
+    message: Row,
+    remaining: Vec<Upload>,
+    until: Time,
+}
+
+impl Record for HeldUploads {
+    const KIND: &'static str = "held-uploads";
+
+    fn key(&self) -> Vec<u8> {
+        self.message.to_be_bytes().to_vec()
+    }
+
+    fn expires(&self) -> Option<Time> {
+        Some(self.until)
+    }
+}
+
 /// The client's copy of a file. It is recorded before it is written, so none is left behind.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct FileCopy {
@@ -76,6 +97,13 @@ impl Upload {
         let key = UploadKey::random(rng);
         let media = MediaRef { download: key.download_key(), key: Secret::random(rng), size };
         Self { source, key, media, next: 0 }
+    }
+}
+
+impl StoredMessage {
+    /// Which of its files an upload is for.
+    pub(crate) fn index_of(&self, upload: &Upload) -> Option<usize> {
+        self.content.files().position(|file| file.media == upload.media)
     }
 }
 
@@ -130,10 +158,28 @@ pub(crate) fn save_uploads(tx: &Tx<'_>, message: Row, remaining: Vec<Upload>) ->
 pub(crate) fn end_uploads(tx: &Tx<'_>, message: Row) -> Result<Vec<Upload>> {
     let uploads = tx.take::<Uploads>(message.to_be_bytes())?;
     let remaining = uploads.map(|uploads| uploads.remaining).unwrap_or_default();
-    for upload in &remaining {
+    for upload in remaining.iter().chain(take_held_uploads(tx, message)?.iter().flatten()) {
         if let Source::Copy(name) = upload.source {
             discard_copy(tx, name)?;
         }
     }
     Ok(remaining)
+}
+
+/// As [`end_uploads`], but the files stay for a week.
+pub(super) fn hold_uploads(tx: &Tx<'_>, message: Row) -> Result<()> {
+    let (mut remaining, until) = (end_uploads(tx, message)?, tx.now + limits::GRACE);
+    remaining.retain(|upload| upload.source != Source::Content);
+    for upload in &remaining {
+        if let Source::Copy(name) = upload.source {
+            tx.put(&FileCopy { name, discard_at: Some(until) })?;
+        }
+    }
+    tx.put(&HeldUploads { message, remaining, until })
+}
+
+/// Absent if a failed message's files have not been kept, or are no longer.
+pub(crate) fn take_held_uploads(tx: &Tx<'_>, message: Row) -> Result<Option<Vec<Upload>>> {
+    let held = tx.take::<HeldUploads>(message.to_be_bytes())?;
+    Ok(held.filter(|held| held.until > tx.now).map(|held| held.remaining))
 }

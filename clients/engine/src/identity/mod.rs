@@ -118,6 +118,7 @@ impl Record for Contact {
     fn jobs(&self) -> Vec<Job> {
         let mut jobs =
             vec![Job::PrepareRoutes(self.address.clone()), Job::Post(self.address.clone())];
+        jobs.push(Job::Announce(self.address.clone().into()));
         jobs.extend(self.recheck.then(|| Job::LookUp(self.address.clone())));
         jobs
     }

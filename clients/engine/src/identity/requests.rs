@@ -7,7 +7,7 @@ use super::load_contact;
 use crate::{
     account::{InboxState, RecordState},
     error::Result,
-    model::Standing,
+    model::{Chat, Standing},
     tx::{Record, Tx},
 };
 
@@ -26,6 +26,10 @@ impl Record for MessageRequest {
 
     fn key(&self) -> Vec<u8> {
         self.0.as_ref().to_vec()
+    }
+
+    fn shown_in(&self) -> Option<Chat> {
+        Some(self.0.clone().into())
     }
 }
 

@@ -81,7 +81,9 @@ pub(crate) fn apply_payload(
             if route != Route::Anonymous {
                 contact.note_detour(tx.now);
             }
-            check_timer(tx, contact, device, letter.lifetime)?;
+            if letter.update.is_none() {
+                check_timer(tx, contact, device, letter.lifetime)?;
+            }
             store_letter(tx, &Chat::Direct(from.clone()), (None, None), &from, letter, route, false)
         }
         Payload::Copies(copies) => apply_copies(tx, contact, device, copies, route),

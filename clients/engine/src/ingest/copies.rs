@@ -15,7 +15,7 @@ use crate::{
     link::{ask_devices, offer_later, offer_to, tell_own_devices},
     model::{Chat, Route, Standing},
     tx::Tx,
-    wire::{Body, Content, Held, Letter, MessageCopy, OwnNote, OwnView, Summary},
+    wire::{Content, Held, Letter, MessageCopy, OwnNote, OwnView, Summary},
 };
 
 /// Summaries from one device of a contact's. It is several times what a device sends.
@@ -82,10 +82,9 @@ fn apply_copy(
     }
     let (letter, is_deleted) = match held {
         Held::Letter(letter) => (*letter, false),
-        Held::Deleted { id, counter, sent_at } | Held::Yours { id, counter, sent_at } => (
-            Letter { id, counter, sent_at, lifetime: None, body: Body::Inline(Content::default()) },
-            true,
-        ),
+        Held::Deleted { id, counter, sent_at } | Held::Yours { id, counter, sent_at } => {
+            (Letter::new(id, counter, sent_at, Content::default()), true)
+        }
     };
     let (chat, from, since) =
         (Chat::Direct(with.clone()), if is_own || is_mine { &me } else { &with }, letter.sent_at);
@@ -185,9 +184,9 @@ mod tests {
     /// Another device of Alice's passes on what Bob wrote to her in `era`, under `key`.
     fn copy(alice: &Fixture, text: &str, (era, counter): (u32, u64), key: PublicKey) {
         alice.with(|tx| {
-            let body = Body::Inline(Content { text: text.to_owned(), ..Content::default() });
+            let content = Content { text: text.to_owned(), ..Content::default() };
             let id = MessageId::random(&mut rand::rng());
-            let letter = Letter { id, counter, sent_at: tx.now, lifetime: None, body };
+            let letter = Letter::new(id, counter, tx.now, content);
             let (with, route, pin) = (address("bob"), Route::Anonymous, Some(key.prefix()));
             let view = OwnView { with, state: None, unread: true, route, era, pin, wrote: false };
             let held = Held::Letter(Box::new(letter));

@@ -319,7 +319,7 @@ mod tests {
         history::list_messages,
         model::{Query, Route},
         store::LastRelease,
-        wire::{Body, Content, Letter, Payload},
+        wire::{Content, Letter, Payload},
     };
 
     fn hold_untrusted(tx: &Tx<'_>, name: &str) -> Result<()> {
@@ -416,9 +416,9 @@ mod tests {
         let (alice, bob) = (Fixture::new("alice"), Fixture::new("bob"));
         alice.meet(&bob);
         alice.reopen();
-        let body = Body::Inline(Content { text: "known by now".to_owned(), ..Content::default() });
+        let content = Content { text: "known by now".to_owned(), ..Content::default() };
         let id = MessageId::random(&mut rand::rng());
-        let letter = Letter { id, counter: 1, sent_at: Time::default(), lifetime: None, body };
+        let letter = Letter::new(id, 1, Time::default(), content);
         alice.with(|tx| {
             // As an earlier release, which did not know letters, would have left it.
             let waiting = Waiting::new(later(&bob, &Payload::Letter(letter)), tx.now);

@@ -6,14 +6,19 @@ use restante_protocol::{ack::AckState, cbor, limits};
 use crate::{
     error::{Error, ErrorCode, Result},
     events::emit_unreadable,
-    groups::check_group_content,
-    history::{add_gap_for, delete_message, load_message, owe_receipt, save_message},
+    groups::check_group_message,
+    history::{
+        StoredMessage, add_gap_for, delete_message, load_message, owe_receipt, save_message, settle,
+    },
     tx::Tx,
-    wire::{Content, MediaRef},
+    wire::MediaRef,
 };
 
-/// The largest content, with room for its other fields.
-const CONTENT_BYTES: u64 = (limits::TEXT_BYTES + limits::DATA_BYTES + 4096) as u64;
+/// The largest content, with room for its smaller fields.
+const CONTENT_BYTES: u64 = (limits::TEXT_BYTES
+    + limits::DATA_BYTES
+    + limits::FILES_PER_MESSAGE * (limits::THUMBNAIL_BYTES + limits::CAPTION_BYTES + 1024)
+    + 32 * 1024) as u64;
 
 /// Where a message's content is, if it has yet to be fetched.
 pub fn missing_text(tx: &Tx<'_>, row: Row) -> Result<Option<MediaRef>> {
@@ -31,14 +36,17 @@ pub fn complete_text(tx: &Tx<'_>, row: Row, fetched: Result<Vec<u8>>) -> Result<
     let Some(mut message) = load_message(tx, row)?.filter(|message| message.incomplete) else {
         return Ok(());
     };
-    let content = fetched.and_then(|bytes| {
-        let mut content: Content = cbor::decode(&bytes).map_err(|_| unsupported())?;
-        content.clean().map_err(|_| unsupported())?;
-        check_group_content(tx, &message.chat, &content).map_err(|_| unsupported())?;
-        Ok(content)
+    let whole = fetched.and_then(|bytes| {
+        let content = cbor::decode(&bytes).map_err(|_| unsupported())?;
+        let mut whole = StoredMessage { content, incomplete: false, ..message.clone() };
+        whole.clean().map_err(|_| unsupported())?;
+        check_group_message(tx, &whole).map_err(|_| unsupported())?;
+        Ok(whole)
     });
-    match content {
-        Ok(content) => (message.content, message.incomplete) = (content, false),
+    match whole {
+        Ok(whole) => message = whole,
+        // A profile does without its picture.
+        Err(_) if message.details().is_some() => message.incomplete = false,
         Err(error) => {
             delete_message(tx, &message)?;
             add_gap_for(tx, &message)?;
@@ -47,10 +55,9 @@ pub fn complete_text(tx: &Tx<'_>, row: Row, fetched: Result<Vec<u8>>) -> Result<
     }
     save_message(tx, &mut message)?;
     if message.ticks.is_none() {
-        owe_receipt(tx, &message, AckState::DeliveredClient)
-    } else {
-        Ok(())
+        owe_receipt(tx, &message, AckState::DeliveredClient)?;
     }
+    settle(tx, &mut message, true)
 }
 
 fn unsupported() -> Error {

@@ -29,6 +29,8 @@ pub enum Job {
     PublishTokens,
     /// Registers or revokes a contact's link, and makes their mailbox.
     PrepareRoutes(Address),
+    /// Queues the account's profile, or a group's details, for a chat that has not had them.
+    Announce(Chat),
     /// Sends a contact, or the account's other devices, their packets.
     Post(Address),
     /// Tells a group's authority what has changed, and sends the group's drafts.
@@ -135,9 +137,10 @@ impl Job {
 
     pub fn class(&self) -> JobClass {
         match self {
-            Self::Post(_) | Self::PostToGroup(_) | Self::Upload { file: false, .. } => {
-                JobClass::Sending
-            }
+            Self::Announce(_)
+            | Self::Post(_)
+            | Self::PostToGroup(_)
+            | Self::Upload { file: false, .. } => JobClass::Sending,
             Self::RenewOldCopy
             | Self::FetchPromotion
             | Self::FetchBacklog(_)

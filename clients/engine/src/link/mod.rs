@@ -20,7 +20,8 @@ use crate::{
 pub(crate) use packets::{
     CopyOf, Packet, add_packet, delete_packets, forget_old_packets, has_pending_packets,
     has_stored_copy, load_packet, mark_posted, next_packet, numbered_packet, partly_stored,
-    pending_copies, pending_packets, save_packet, take_packets, take_unaddressed, withdraw_packets,
+    pending_copies, pending_packets, replace_letter, save_packet, take_packets, take_unaddressed,
+    withdraw_packets,
 };
 pub(crate) use route::{PostRoute, choose_route, planned_route, uses_mailboxes_both_ways};
 pub use timer::check_link;

@@ -12,7 +12,7 @@ use crate::{
     jobs::Job,
     model::State,
     tx::{Record, Tx},
-    wire::Payload,
+    wire::{Letter, OwnNote, Payload},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -196,6 +196,19 @@ pub(crate) fn withdraw_packets(tx: &Tx<'_>, message: Row) -> Result<()> {
                 ..packet
             },
         )?;
+    }
+    Ok(())
+}
+
+/// Has the packets that carry a message carry it as it now is.
+pub(crate) fn replace_letter(tx: &Tx<'_>, message: Row, new: &Letter) -> Result<()> {
+    for mut packet in select_packets(tx, "WHERE message = ?", [message])? {
+        if let Payload::Letter(letter) | Payload::Own(OwnNote::Sent { letter, .. }) =
+            &mut packet.payload
+        {
+            letter.clone_from(new);
+            save_packet(tx, &packet)?;
+        }
     }
     Ok(())
 }

@@ -19,7 +19,7 @@ use crate::{
     identity::{Contact, Peer, load_contact, load_peers},
     model::Route,
     tx::Tx,
-    wire::Payload,
+    wire::{Payload, Update},
 };
 
 /// How long a token that has not expired must be dropped before mail is sent by name.
@@ -88,7 +88,7 @@ fn delivery_token(tx: &Tx<'_>, contact: &Contact) -> Result<Option<DeliveryToken
     Ok(tokens.map(|tokens| tokens.delivery))
 }
 
-/// Receipts and control messages never name both parties on their own account. They may go
+/// Receipts, profiles and control messages never name both parties on their own account. They may go
 /// along when something that must get through is about to do so anyway, or has yet to be
 /// heard of.
 fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> Result<bool> {
@@ -97,6 +97,7 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
         return Ok(true);
     }
     let any = |wanted: &dyn Fn(&Payload) -> bool| -> Result<bool> {
+        let wanted = |payload: &Payload| wanted(payload) && !is_profile(payload);
         Ok(wanted(&head.payload)
             || pending_packets(tx, &contact.address)?.iter().any(|packet| wanted(&packet.payload)))
     };
@@ -130,6 +131,10 @@ fn may_identify(tx: &Tx<'_>, contact: &Contact, peer: &Peer, head: &Packet) -> R
         Payload::Grant(_) => token_is_dead && !peer.knows_us,
         _ => false,
     })
+}
+
+fn is_profile(payload: &Payload) -> bool {
+    matches!(payload, Payload::Letter(letter) if matches!(letter.update.as_deref(), Some(Update::Details(_))))
 }
 
 fn has_run_out(dropped_since: Option<Time>, now: Time) -> bool {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use ed25519_dalek::SigningKey;
-use restante_protocol::{Address, Bytes, PublicKey, public_key};
+use restante_protocol::{Address, Bytes, PublicKey, Time, public_key};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorCode, Result};
@@ -76,6 +76,9 @@ pub enum GroupStanding {
 pub struct GroupPreferences {
     /// Its mail wakes no phone.
     pub muted: bool,
+    /// A message that mentions this account notifies even while the group is muted. The relay cannot
+    /// see a mention, so it then wakes the phone for every message, and the client decides.
+    pub mentions_through_mute: bool,
     /// Its mail goes into the history with no event, no wake and no receipt.
     pub quarantined: bool,
     /// The account's relay cancels its mail, and its invitations are thrown away.
@@ -84,6 +87,27 @@ pub struct GroupPreferences {
     pub collection: Option<String>,
     /// The app's labels for it.
     pub tags: BTreeSet<String>,
+}
+
+/// How the user keeps one chat. It holds on all of the account's devices.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ChatPreferences {
+    /// It makes no notification before this time.
+    #[serde(serialize_with = "super::times::optional", skip_serializing_if = "Option::is_none")]
+    pub muted_until: Option<Time>,
+    /// It stays at the top of the list.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
+    /// It is in the list of archived chats, also when a message comes.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub archived: bool,
+    /// It is shown as unread until it is next read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub marked_unread: bool,
+    /// Text that has not been sent: at most `limits::DRAFT_BYTES`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub draft: String,
 }
 
 /// Whom this account tells that it has read their messages.

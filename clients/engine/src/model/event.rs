@@ -15,6 +15,16 @@ use super::{
 pub enum Event {
     /// From someone else, or from another device of this account.
     Message(Message),
+    /// A message has been edited or retracted, or its reactions have changed. It is given as it now stands.
+    MessageChanged(Message),
+    /// Someone is typing. It is never stored, so only the process that is connected hears of it.
+    #[non_exhaustive]
+    Typing {
+        /// Where.
+        chat: Chat,
+        /// Who. Show it for some seconds, or until their message comes.
+        from: Address,
+    },
     /// A tick turned.
     Status(Status),
     /// Messages are missing from a chat, or the count of a gap has changed. See [`Message::missing`].

@@ -1,10 +1,11 @@
 //! Chats, messages and their ticks.
 
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use restante_protocol::{Address, ConversationUri, Domain, MessageId, Time, ack::AckState};
 use serde::{Deserialize, Serialize};
 
+use super::draft::FileDetails;
 use crate::error::{Error, Result};
 
 /// Where a message belongs: with one person, or in a group.
@@ -74,7 +75,7 @@ impl fmt::Display for Chat {
     }
 }
 
-/// How far a sent message has come. It never goes back, and `Failed` is final.
+/// How far a sent message has come. It never goes back, and `Failed` is final unless the app retries it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -193,14 +194,17 @@ pub struct Message {
     pub from: Address,
     /// Where it belongs.
     pub chat: Chat,
-    /// Exactly as it was sent.
+    /// Exactly as it was sent, or last edited.
     pub text: String,
     /// By the author's clock. For display only: it never decides order.
     #[serde(with = "super::times")]
     pub sent_at: Time,
-    /// Fetch it with `Client::download`.
+    /// The first of `files`. Fetch it with `Client::download`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<FileInfo>,
+    /// All of its files, for `Client::download_file`. JSON has them only if there are several.
+    #[serde(default, skip_serializing_if = "is_short")]
+    pub files: Vec<FileInfo>,
     /// Its place in a group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sequence: Option<u64>,
@@ -213,6 +217,30 @@ pub struct Message {
     /// The message that it answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refers_to: Option<MessageId>,
+    /// The start of that message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quote: Option<Quote>,
+    /// What to show in its place, for an app that does not know its `content_type`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<String>,
+    /// The people whom it calls on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mentions: Vec<Address>,
+    /// Each reaction, with those who have given it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reactions: BTreeMap<String, Vec<Address>>,
+    /// Its author has changed its text.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub edited: bool,
+    /// It has been taken back for everyone. Its text is empty, and its files and reactions are gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retracted: bool,
+    /// An admin of the group has retracted it, and its author has not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retracted_by_admin: bool,
+    /// It woke no phone, and is never unread.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub silent: bool,
     /// Its ticks, if this account sent it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<State>,
@@ -236,7 +264,24 @@ pub struct Message {
     pub missing: Option<u64>,
 }
 
-/// A file that came with a message.
+fn is_short(files: &[FileInfo]) -> bool {
+    files.len() < 2
+}
+
+/// What a reply shows of the message that it answers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Quote {
+    /// That message's author.
+    pub from: Address,
+    /// Its start, on one line. If this device lacks the message, this is the word of whoever replied.
+    pub text: String,
+    /// It has been retracted, and `text` is empty.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retracted: bool,
+}
+
+/// A file that came with a message. All but its size is the sender's word.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileInfo {
@@ -244,36 +289,9 @@ pub struct FileInfo {
     pub name: String,
     /// In bytes.
     pub size: u64,
-}
-
-/// A message to send.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Draft {
-    /// At most `limits::TEXT_BYTES`.
-    pub text: String,
-    /// A file of at most `limits::FILE_BYTES`. It is copied before the call returns.
-    pub file: Option<PathBuf>,
-    /// An app-defined content type, such as `text/html`.
-    pub content_type: Option<String>,
-    /// App-defined content, of at most `limits::DATA_BYTES` as JSON.
-    pub data: Option<serde_json::Value>,
-    /// The message that this one answers.
-    pub refers_to: Option<MessageId>,
-    /// Sending again with the same key, to the same chat, sends nothing new.
-    pub key: Option<String>,
-}
-
-impl Draft {
-    /// Plain text.
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    /// A file with no caption.
-    pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self { file: Some(path.into()), ..Self::default() }
-    }
+    /// What an app can show before it has the file.
+    #[serde(flatten)]
+    pub details: FileDetails,
 }
 
 /// Which messages to list. Every field that is set must match.

@@ -2,145 +2,139 @@
 
 use std::time::Duration;
 
-use restante_db::Row;
-use restante_protocol::{Code, MessageId, Problem, Transcript, cbor};
+use restante_protocol::{Code, MessageId, Problem, Transcript, limits};
 
+use super::{
+    announce::announce_before_writing,
+    queue::{Queued, enqueue, open_chat},
+};
 use crate::{
     account::{RecordState, load_keyring, load_me},
-    contacts::set_standing,
     error::{Error, ErrorCode, Result},
-    events::journal_tick,
-    groups::{check_group_content, open_group},
+    groups::check_group_content,
     history::{
-        Source, StoredMessage, Ticks, Upload, discard_copy, find_message, load_chat, load_uploads,
-        next_in_chat, queued_count, save_message, save_uploads, start_timer,
+        Source, StoredMessage, Upload, adopt_timer, discard_copy, find_message, is_shown,
+        load_chat, load_uploads, messages_with_id, sequenced_before, with_echo,
     },
-    identity::load_contact,
-    jobs::Job,
-    link::{Packet, add_packet, planned_route, tell_own_devices},
-    model::{Chat, Draft, Route, Standing, State},
+    link::{Packet, add_packet, tell_own_devices},
+    model::{Chat, Draft, FileDetails, Quote},
+    photo,
     tx::Tx,
-    wire::{Attachment, Content, INLINE_BYTES, OwnNote, Payload, Timer, display_name},
+    wire::{
+        AttachedFile, Content, Letter, OwnNote, Payload, Timer, check_file_details, display_name,
+        media_types,
+    },
 };
 
 const KEY_BYTES: usize = 256;
 
-/// Messages that wait for tick 1. Past this the network has long been down, and the user must know.
-const QUEUED_MESSAGES: u64 = 10_000;
-
 /// A draft that is within every limit.
 pub struct CheckedDraft {
     content: Content,
+    silent: bool,
+    /// The name and the details of each file.
+    files: Vec<(String, FileDetails)>,
     key: Option<String>,
-    /// Its key has been used, so nothing will be sent, and its file need not be there any more.
+    /// Its key has been used, so nothing will be sent, and its files need not be there any more.
     pub is_repeat: bool,
 }
 
-/// A message in the outbox.
-pub struct Queued {
-    pub row: Row,
-    pub id: MessageId,
-    pub has_uploads: bool,
-}
-
-/// Checks everything but a draft's file.
+/// Checks everything but the bytes of a draft's files, all of which are among its attachments.
 pub fn check_draft(tx: &Tx<'_>, chat: &Chat, draft: &Draft) -> Result<CheckedDraft> {
-    let Draft { text, content_type, refers_to, key, data, .. } = draft.clone();
-    let data = data.map(|data| data.to_string());
+    let (key, data) = (draft.key.clone(), draft.data.as_ref().map(ToString::to_string));
     Problem::at_most("bytes in a key", key.as_ref().map_or(0, String::len), KEY_BYTES)?;
+    Problem::at_most("files", draft.attachments.len(), limits::FILES_PER_MESSAGE)?;
     if data.as_deref().is_some_and(|data| serde_json::from_str::<serde_json::Value>(data).is_err())
     {
         return Err(
             Problem::new(Code::TooLarge, "the data is nested more than 127 levels deep").into()
         );
     }
-    let content = Content { text, content_type, data, refers_to, file: None };
+    let mut content = Content {
+        text: draft.text.clone(),
+        content_type: draft.content_type.clone(),
+        data,
+        fallback: draft.fallback.clone(),
+        refers_to: draft.refers_to,
+        mentions: draft.mentions.clone(),
+        ..Content::default()
+    };
+    content.mentions.sort();
+    content.mentions.dedup();
     content.check()?;
+    let mut files = Vec::new();
+    for attachment in &draft.attachments {
+        let mut details = attachment.details.clone();
+        details.media_type = media_types(details.media_type.as_slice())?.pop();
+        if let Some(thumbnail) = details.thumbnail.as_mut().filter(|_| !draft.original) {
+            thumbnail.0 = photo::clean_bytes(std::mem::take(&mut thumbnail.0))?;
+        }
+        check_file_details(&details)?;
+        files.push((display_name(&attachment.name), details));
+    }
     let first = key.as_deref().and_then(|key| {
         find_message(tx, chat, &load_me(tx).ok()?.address, keyed_id(tx, chat, key).ok()?).ok()?
     });
-    Ok(CheckedDraft { content, key, is_repeat: first.is_some() })
+    Ok(CheckedDraft { content, silent: draft.silent, files, key, is_repeat: first.is_some() })
 }
 
-/// Puts a message in the outbox. `file` is its file's name, with the upload of the client's copy.
+/// Puts a message in the outbox. `uploads` are those of the client's copies of its files.
 pub fn queue_message(
     tx: &Tx<'_>,
     chat: &Chat,
-    CheckedDraft { mut content, key, .. }: CheckedDraft,
-    file: Option<(String, Upload)>,
+    CheckedDraft { mut content, silent, files, key, .. }: CheckedDraft,
+    uploads: Vec<Upload>,
 ) -> Result<Queued> {
-    let me = load_me(tx)?.address;
     let id =
         key.map_or_else(|| Ok(MessageId::random(&mut tx.rng())), |key| keyed_id(tx, chat, &key))?;
-    if let Some(first) = find_message(tx, chat, &me, id)? {
-        if matches!(chat, Chat::Group(_)) && (Content { file: None, ..first.content }) != content {
-            let message = "this key has been used in this group for other content";
-            return Err(Error::refused(ErrorCode::Conflict, message));
-        }
-        if let Some((_, Upload { source: Source::Copy(name), .. })) = file {
-            discard_copy(tx, name)?;
-        }
-        return Ok(Queued {
-            row: first.row,
-            id,
-            has_uploads: load_uploads(tx, first.row)?.is_some(),
-        });
+    if let Some(first) = find_message(tx, chat, &load_me(tx)?.address, id)? {
+        return repeat(tx, first, &content, &uploads);
     }
-    Problem::at_most("messages in the outbox", queued_count(tx)? + 1, QUEUED_MESSAGES)?;
     let route = open_chat(tx, chat)?;
     check_group_content(tx, chat, &content)?;
-
-    let mut uploads = Vec::new();
-    if let Some((name, upload)) = file {
-        content.file = Some(Attachment { name: display_name(&name), media: upload.media.clone() });
-        content.check()?;
-        uploads.push(upload);
-    }
-    let size = cbor::encode(&content).len();
-    let overflow = (size > INLINE_BYTES).then(|| Upload::new(tx, Source::Content, size as u64));
-    let (era, counter, lifetime) = next_in_chat(tx, chat)?;
-    let mut message = StoredMessage {
-        row: 0,
-        id,
-        chat: chat.clone(),
-        from: me,
-        era,
-        key: None,
-        counter,
-        sent_at: tx.now,
-        stored_at: tx.now,
-        content,
-        overflow: overflow.as_ref().map(|upload| upload.media.clone()),
-        incomplete: false,
-        route,
-        // No attempt can be more private than the anonymous route, so its first changes nothing.
-        ticks: Some(Ticks {
-            state: State::Queued,
-            reason: None,
-            attempted: route == Route::Anonymous,
-            attested: None,
-        }),
-        unread: false,
-        unverified: false,
-        passed_on: false,
-        lifetime,
-        expires: None,
-        timer_uptime: None,
-        group: None,
-        quiet: false,
-        missing: None,
+    let attach = |((name, details), upload): (_, &Upload)| AttachedFile {
+        name,
+        media: upload.media.clone(),
+        details,
     };
-    uploads.extend(overflow);
-    start_timer(tx, &mut message);
-    save_message(tx, &mut message)?;
-    journal_tick(tx, id, State::Queued)?;
-    let has_uploads = !uploads.is_empty();
-    if has_uploads {
-        save_uploads(tx, message.row, uploads)
-    } else {
-        dispatch_message(tx, &message)
-    }?;
-    Ok(Queued { row: message.row, id, has_uploads })
+    let mut files = files.into_iter().zip(&uploads).map(attach);
+    (content.file, content.more_files) = (files.next(), files.collect());
+    content.quote = content.refers_to.map(|id| quote_for(tx, chat, id)).transpose()?.flatten();
+    content.check()?;
+    announce_before_writing(tx, chat, route)?;
+    enqueue(tx, chat, route, Letter { silent, ..Letter::new(id, 0, tx.now, content) }, uploads)
+}
+
+/// For a draft with the key of the message `first`.
+fn repeat(
+    tx: &Tx<'_>,
+    first: StoredMessage,
+    content: &Content,
+    uploads: &[Upload],
+) -> Result<Queued> {
+    let sent = Content { file: None, more_files: Vec::new(), quote: None, ..first.content };
+    let is_amended = sent.edited.is_some() || sent.retracted.is_some();
+    if matches!(first.chat, Chat::Group(_)) && sent != *content && !is_amended {
+        let message = "this key has been used in this group for other content";
+        return Err(Error::refused(ErrorCode::Conflict, message));
+    }
+    for upload in uploads {
+        if let Source::Copy(name) = upload.source {
+            discard_copy(tx, name)?;
+        }
+    }
+    let has_uploads = load_uploads(tx, first.row)?.is_some();
+    Ok(Queued { row: first.row, id: first.id, chat: first.chat, has_uploads })
+}
+
+/// The words of a message that disappears do not go along, or they would outlast it.
+fn quote_for(tx: &Tx<'_>, chat: &Chat, id: MessageId) -> Result<Option<Quote>> {
+    let mut found = messages_with_id(tx, id)?.into_iter();
+    let Some(quoted) = found.find(|it| it.chat == *chat && is_shown(tx, it)) else {
+        return Ok(None);
+    };
+    let (is_lasting, quote) = (quoted.lifetime.is_none(), with_echo(tx, quoted)?.quote());
+    Ok(Some(if is_lasting { quote } else { Quote { text: String::new(), ..quote } }))
 }
 
 /// Derived, so that the account's other devices, and a restored copy, find the same id.
@@ -149,47 +143,22 @@ fn keyed_id(tx: &Tx<'_>, chat: &Chat, key: &str) -> Result<MessageId> {
     Ok(load_keyring(tx)?.account_secret.derive(&purpose).expose().prefix().into())
 }
 
-/// Checks that the chat can be written to, and returns the route that mail will try.
-fn open_chat(tx: &Tx<'_>, chat: &Chat) -> Result<Route> {
-    let address = match chat {
-        Chat::Direct(address) => address,
-        Chat::Group(uri) => return open_group(tx, uri),
-    };
-    let mut contact = load_contact(tx, address)?;
-    contact.check_not_blocked()?;
-    if contact.changed.is_some() {
-        return Err(Error::identity_changed(address));
-    }
-    if *address == load_me(tx)?.address && contact.other_devices(tx)?.is_empty() {
-        return Err(Error::invalid(
-            ErrorCode::OwnAddress,
-            "a note to oneself needs a second device to go to",
-        ));
-    }
-    if !contact.is_settled() {
-        set_standing(tx, &mut contact, Standing::Accepted)?;
-        contact.engage();
-        contact.ensure_granted();
-        tx.put(&contact)?;
-    }
-    planned_route(tx, &contact)
-}
-
-/// Hands a message whose uploads are done to its chat's job.
-pub(crate) fn dispatch_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
-    // A group's drafts are found by their state.
-    if let Chat::Direct(to) = &message.chat {
-        add_packet(tx, to, &message.packet(tx))?;
-    }
-    tx.hurry(Job::for_chat(&message.chat))
-}
-
 /// In a direct chat it holds for both people; in a group, for this account's messages.
 pub fn set_timer(tx: &Tx<'_>, chat: &Chat, after: Option<Duration>) -> Result<()> {
-    let mut state = load_chat(tx, chat)?;
+    let state = load_chat(tx, chat)?;
     let version = state.timer.version.saturating_add(1).max(tx.now.millis());
-    state.timer = Timer { version, secs: after.map(|after| after.as_secs()) };
-    tx.put(&state)?;
+    let reached = match chat {
+        Chat::Direct(_) => state.counter,
+        Chat::Group(uri) => sequenced_before(tx, uri, StoredMessage::UNSEQUENCED, 1)?
+            .pop()
+            .map_or(0, |last| last.counter),
+    };
+    adopt_timer(
+        tx,
+        chat,
+        Timer { version, secs: after.map(|it| it.as_secs()), after: Some(reached) },
+    )?;
+    let state = load_chat(tx, chat)?;
     if let Chat::Direct(address) = chat {
         open_chat(tx, chat)?;
         add_packet(tx, address, &Packet::new(tx, Payload::Timer(state.timer)))?;
@@ -198,18 +167,4 @@ pub fn set_timer(tx: &Tx<'_>, chat: &Chat, after: Option<Duration>) -> Result<()
         tx.update(RecordState::change_now)?;
     }
     tell_own_devices(tx, OwnNote::Chat(state), None)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixture::{Fixture, address};
-
-    #[test]
-    fn the_outbox_holds_only_so_many_messages() {
-        let (alice, bob) = (Fixture::new("alice"), Chat::Direct(address("bob")));
-        alice.with(|tx| tx.fill_outbox(9_999));
-        alice.queue(&bob, "last").unwrap();
-        assert_eq!(alice.queue(&bob, "more").unwrap_err().error_code(), ErrorCode::TooLarge);
-    }
 }

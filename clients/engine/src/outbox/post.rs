@@ -20,7 +20,7 @@ use restante_protocol::{
 
 use crate::{
     account::{load_keyring, load_me},
-    catch_up::{fill_copies, note_owed},
+    catch_up::{copies_wake, fill_copies, note_owed},
     error::{Error, ErrorCode, Result},
     history::{abandon_outbox, advance_ticks, find_message, has_queued, load_message, note_route},
     identity::{Contact, Peer, load_contact, load_peers, own_identity},
@@ -214,10 +214,11 @@ fn next_attempt(
         note_owed(tx, peer, letter.id)?;
     }
     let (id, wake) = match &packet.payload {
-        Payload::Letter(letter) => (letter.id, true),
+        Payload::Letter(letter) => (letter.id, letter.wakes()),
         other => (
             MessageId::random(&mut tx.rng()),
-            matches!(other, Payload::Call(CallNote::Invite { .. }) | Payload::Copies(_)),
+            matches!(other, Payload::Call(CallNote::Invite { .. }))
+                || copies_wake(tx, &packet.copies)?,
         ),
     };
     if let (Payload::Letter(_), Some(message)) = (&packet.payload, packet.message) {

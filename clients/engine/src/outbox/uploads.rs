@@ -3,13 +3,13 @@
 use restante_db::Row;
 use restante_protocol::{MessageId, cbor};
 
-use super::compose::dispatch_message;
+use super::queue::dispatch_message;
 use crate::{
     backup::keep_file,
     error::Result,
     history::{
-        Source, Upload, Uploads, cache_copy, end_uploads, load_message, load_uploads, save_message,
-        save_uploads, start_timer,
+        FileId, Source, Upload, Uploads, cache_copy, end_uploads, load_message, load_uploads,
+        save_message, save_uploads, start_timer,
     },
     jobs::Job,
     tx::Tx,
@@ -19,6 +19,8 @@ use crate::{
 pub struct NextUpload {
     pub id: MessageId,
     pub upload: Upload,
+    /// Which of the message's files it is, unless it is its content.
+    pub file: Option<usize>,
     /// The bytes, for [`Source::Content`].
     pub content: Vec<u8>,
 }
@@ -33,7 +35,7 @@ pub fn next_upload(tx: &Tx<'_>, row: Row) -> Result<Option<NextUpload>> {
     Ok(upload.zip(load_message(tx, row)?).map(|(upload, message)| {
         let is_content = upload.source == Source::Content;
         let content = if is_content { cbor::encode(&message.content) } else { Vec::new() };
-        NextUpload { id: message.id, upload, content }
+        NextUpload { id: message.id, file: message.index_of(&upload), upload, content }
     }))
 }
 
@@ -45,6 +47,8 @@ pub fn advance_upload(tx: &Tx<'_>, row: Row, upload: Upload) -> Result<bool> {
         start_timer(tx, &mut message);
         save_message(tx, &mut message)?;
     }
+    // A timeline shows how far it has come.
+    tx.log_change(row)?;
     save_uploads(tx, row, remaining).map(|()| true)
 }
 
@@ -53,10 +57,11 @@ pub fn finish_upload(tx: &Tx<'_>, row: Row) -> Result<()> {
     let Some(((done, rest), message)) = uploads.split_first().zip(load_message(tx, row)?) else {
         return Ok(());
     };
-    if let Source::Copy(copy) = done.source {
-        cache_copy(tx, row, &done.media, copy)?;
-        keep_file(tx, row)?;
+    if let (Source::Copy(copy), Some(index)) = (&done.source, message.index_of(done)) {
+        cache_copy(tx, FileId { message: row, index }, &done.media, *copy)?;
+        keep_file(tx, FileId { message: row, index })?;
     }
+    tx.log_change(row)?;
     if rest.is_empty() {
         dispatch_message(tx, &message)
     } else {

@@ -2,19 +2,19 @@
 
 use restante_protocol::Time;
 
-use super::packed;
+use super::{packed, set_chat_preferences};
 use crate::{
     account::{Joined, RecordState},
     backup::note_deletion,
     catch_up::WINDOW,
     error::Result,
     history::{
-        StoredMessage, erase_message, find_message, identity_of, load_message, picked_message,
-        rows_stored_before, rule_out,
+        CANCELLED, StoredMessage, erase_message, find_message, identity_of, load_message,
+        picked_message, rows_stored_before, rule_out,
     },
     link::tell_own_devices,
     model::{Chat, MessageRef},
-    tx::{Effects, Record, Tx},
+    tx::{Record, Tx},
     wire::{Cleared, Deletion, OwnNote},
 };
 
@@ -29,6 +29,7 @@ pub fn delete_chat(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let Joined(joined) = tx.single()?;
     let cleared = Cleared { chat: chat.clone(), before: joined.max(tx.certain - WINDOW) };
     merge_cleared(tx, &cleared)?;
+    set_chat_preferences(tx, chat, |it| (it.draft, it.marked_unread) = (String::new(), false))?;
     let mut notes = vec![OwnNote::Cleared(cleared)];
     for row in rows_stored_before(tx, chat, Time::from_millis(u64::MAX >> 1))? {
         if let Some(message) = load_message(tx, row)? {
@@ -71,14 +72,13 @@ pub(crate) fn merge_cleared(tx: &Tx<'_>, cleared: &Cleared) -> Result<()> {
 }
 
 fn erase(tx: &Tx<'_>, message: StoredMessage) -> Result<()> {
-    if !tx.effects.replace(Effects { erased: true, ..tx.effects.get() }).erased {
-        note_deletion(tx)?;
-    }
+    tx.note_erased();
+    note_deletion(tx)?;
     // A recovered device fetches what follows the record's place in a group.
     if message.sequence().is_some() {
         tx.update(RecordState::change_now)?;
     }
-    erase_message(tx, message, "cancelled")
+    erase_message(tx, message, CANCELLED)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use crate::{
     model::Chat,
     tx::Tx,
     wire::{
-        ChatState, Cleared, Deletion, DeviceEntry, OwnNote, Remembered, SharedContact,
+        ChatEntry, ChatState, Cleared, Deletion, DeviceEntry, OwnNote, Remembered, SharedContact,
         SharedPolicy, SharedSetting,
     },
 };
@@ -66,9 +66,13 @@ pub(super) fn entries(tx: &Tx<'_>, is_new: bool) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// The read-receipt policy, the settings, the devices and the timers.
+/// For the recovery record: the read-receipt policy, the settings, the devices, the timers, and how each chat is kept.
 pub(crate) fn choices(tx: &Tx<'_>) -> Result<Vec<OwnNote>> {
-    Ok(choice_entries(tx)?.into_iter().map(|entry| entry.note).collect())
+    let notes = choice_entries(tx)?.into_iter().map(|entry| match entry.note {
+        OwnNote::Preferences(chat) => OwnNote::Preferences(chat.without_draft()),
+        other => other,
+    });
+    Ok(notes.collect())
 }
 
 fn choice_entries(tx: &Tx<'_>) -> Result<Vec<Entry>> {
@@ -88,6 +92,14 @@ fn choice_entries(tx: &Tx<'_>) -> Result<Vec<Entry>> {
     for state in tx.all::<ChatState>()?.into_iter().filter(|it| it.timer != Default::default()) {
         let (chat, timer) = (state.chat.to_string(), state.timer);
         entries.push(Entry::new("timer", chat, &timer, OwnNote::Chat(state)));
+    }
+    for chat in tx.all::<ChatEntry>()? {
+        entries.push(Entry::new(
+            "preferences",
+            chat.chat.to_string(),
+            &chat,
+            OwnNote::Preferences(chat.clone()),
+        ));
     }
     Ok(entries)
 }

@@ -8,6 +8,7 @@ mod compare;
 mod deletions;
 mod devices;
 mod entries;
+mod preferences;
 mod reading;
 mod settings;
 
@@ -21,6 +22,8 @@ pub(crate) use devices::{
     clean_label, device_entry, forget_unlisted_devices, merge_device, note_seen,
 };
 pub(crate) use entries::{choices, mailboxes_of, shared_contact};
+pub(crate) use preferences::merge_preferences;
+pub use preferences::{chat_preferences, set_chat_preferences};
 pub(crate) use reading::answer_unread;
 use restante_protocol::cbor;
 use serde::Serialize;

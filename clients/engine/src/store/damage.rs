@@ -76,6 +76,7 @@ fn forget_message(tx: &Tx<'_>, row: Row) -> Result<()> {
     tx.execute("DELETE FROM terms WHERE message = ?", [row])?;
     end_uploads(tx, row)?;
     withdraw_packets(tx, row)?;
+    tx.log_view_change()?;
     Ok(tx.log_change(row)?)
 }
 
@@ -88,7 +89,7 @@ fn send_again(tx: &Tx<'_>, row: Row) -> Result<()> {
 /// Fails the queued messages that have something to upload, and no record of how far that came.
 fn fail_orphaned_uploads(tx: &Tx<'_>) -> Result<()> {
     for mut message in queued_messages(tx)? {
-        let has_upload = message.content.file.is_some() || message.overflow.is_some();
+        let has_upload = message.content.files().next().is_some() || message.overflow.is_some();
         let has_packet =
             tx.number("SELECT count(*) FROM packets WHERE message = ?", [message.row])? > 0;
         if has_upload

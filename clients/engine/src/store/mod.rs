@@ -1,5 +1,5 @@
 //! The store as a client uses it: each write ends by applying the input that it has freed,
-//! clearing away the damage that it has met, and scheduling the jobs that it has touched.
+//! clearing away the damage that it has met, and seeing to the jobs and chats that it has touched.
 
 mod damage;
 mod expiry;
@@ -20,6 +20,7 @@ use crate::{
     groups::{newly_pinned_groups, resume_pinned_groups},
     ingest::apply_woken,
     tx::{Config, Effects, Record, Tx},
+    view::place_chats,
 };
 
 pub use expiry::{correct_time, expire, needs_expiry, time_correction};
@@ -127,6 +128,7 @@ fn finish(tx: &Tx<'_>) -> Result<Effects> {
     loop {
         apply_woken(tx)?;
         schedule_touched(tx)?;
+        place_chats(tx)?;
         if !clear_damage(tx)? {
             return Ok(tx.effects.get());
         }

@@ -24,8 +24,9 @@ use crate::{
     ingest::{Unreleased, missing_text},
     jobs::{Job, JobClass, Setback, back_off, reset_backoff, set_due},
     model::GroupStanding,
-    outbox::{end_stall, note_stall, post_due, upload_job},
+    outbox::{announcement_due, end_stall, note_stall, post_due, upload_job},
     tx::{Record, Tx},
+    wire::{ChatEntry, ChatState},
 };
 
 /// The one answer to whether, and when, `job` has something to do.
@@ -39,6 +40,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
             let contact = load_contact(tx, address)?;
             now(link_update(tx, &contact)?.is_some()).or(mailbox_due(tx, &contact)?)
         }
+        Job::Announce(chat) => announcement_due(tx, chat)?,
         Job::Post(address) => post_due(tx, address)?,
         Job::PostToGroup(uri) => group_post_due(tx, uri)?,
         Job::Upload { message, .. } => now(upload_job(tx, *message)?.as_ref() == Some(job)),
@@ -99,10 +101,13 @@ pub(crate) fn schedule_touched(tx: &Tx<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Derives every job from the state afresh.
+/// Derives every job, and every chat's place in the list, from the state afresh.
 pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
     fn jobs_of<R: Record>(tx: &Tx<'_>) -> Result<()> {
-        tx.all::<R>()?.iter().flat_map(Record::jobs).for_each(|job| tx.touch(job));
+        for record in tx.all::<R>()? {
+            record.jobs().into_iter().for_each(|job| tx.touch(job));
+            record.shown_in().iter().for_each(|chat| tx.touch_chat(chat));
+        }
         Ok(())
     }
     let kinds = [
@@ -116,6 +121,7 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<Uploads>,
         jobs_of::<FileCopy>,
         jobs_of::<Group>,
+        jobs_of::<ChatEntry>,
         jobs_of::<DoubtedMembers>,
         jobs_of::<KeyTransfer>,
         jobs_of::<Handover>,
@@ -124,6 +130,7 @@ pub(crate) fn schedule_all(tx: &Tx<'_>) -> Result<()> {
         jobs_of::<OwedHistory>,
     ];
     kinds.iter().try_for_each(|jobs| jobs(tx))?;
+    tx.all::<ChatState>()?.iter().for_each(|state| tx.touch_chat(&state.chat));
     if tx.single::<BackupState>()?.restore_at.is_some() {
         tx.touch(Job::FetchHistory(load_me(tx)?.address));
     }

@@ -13,7 +13,7 @@ use restante_db::rusqlite;
 use crate::{
     error::Result,
     jobs::{Job, reset_backoff},
-    model::{IdentityChange, ManagerKey},
+    model::{Chat, IdentityChange, ManagerKey},
     wire::Stamp,
 };
 use restante_protocol::Bytes;
@@ -36,6 +36,8 @@ pub struct Tx<'a> {
     pub(crate) config: &'a Config,
     /// The jobs whose cause may have changed.
     pub(crate) touched: RefCell<BTreeSet<Job>>,
+    /// The chats whose place in the list may have changed.
+    pub(crate) moved: RefCell<BTreeSet<Chat>>,
     /// Some deferred input has what it waited for.
     pub(crate) woken: Cell<bool>,
     pub(crate) effects: Cell<Effects>,
@@ -50,14 +52,14 @@ pub struct Effects {
     pub scheduled: bool,
     /// A line waits for the journal's file.
     pub journaled: bool,
-    /// A message has been deleted, and may linger in the write-ahead log.
+    /// Words have been deleted or retracted, and may linger in the write-ahead log.
     pub erased: bool,
 }
 
 impl<'a> Tx<'a> {
     pub(crate) fn new(db: &'a restante_db::Tx<'a>, config: &'a Config) -> Self {
-        let (touched, woken, effects, loaded) = Default::default();
-        Self { db, config, touched, woken, effects, loaded }
+        let (touched, moved, woken, effects, loaded) = Default::default();
+        Self { db, config, touched, moved, woken, effects, loaded }
     }
 
     /// Runs `work`, and undoes it alone if it fails.
@@ -68,6 +70,11 @@ impl<'a> Tx<'a> {
     /// Has `job` scheduled afresh when this transaction ends.
     pub(crate) fn touch(&self, job: Job) {
         self.touched.borrow_mut().insert(job);
+    }
+
+    /// Has a chat placed in the list afresh when this transaction ends.
+    pub(crate) fn touch_chat(&self, chat: &Chat) {
+        self.moved.borrow_mut().insert(chat.clone());
     }
 
     /// As [`Self::touch`], and ends the job's backoff.
@@ -82,6 +89,10 @@ impl<'a> Tx<'a> {
     /// For a choice that is made now, in place of the one with `last`.
     pub(crate) fn stamp(&self, last: Stamp) -> Stamp {
         last.next(self.now, Bytes::random(&mut self.rng()))
+    }
+
+    pub(crate) fn note_erased(&self) {
+        self.effects.set(Effects { erased: true, ..self.effects.get() });
     }
 
     pub(crate) fn note_scheduled(&self) {

@@ -10,6 +10,7 @@ use super::Tx;
 use crate::{
     error::{Error, ErrorCode, Result},
     jobs::Job,
+    model::Chat,
 };
 
 /// A copy can wait 30 days in the sender's log and then 30 on the relay.
@@ -37,6 +38,11 @@ pub trait Record: Serialize + DeserializeOwned {
     /// The jobs that a change to it can make due.
     fn jobs(&self) -> Vec<Job> {
         Vec::new()
+    }
+
+    /// The chat whose line in the list, or whose people, it bears on.
+    fn shown_in(&self) -> Option<Chat> {
+        None
     }
 
     /// What stands in for one that is damaged. An error keeps the row, for a kind that the device
@@ -119,8 +125,14 @@ impl Tx<'_> {
         if self.execute(value_only, row)? == 0 {
             self.execute(whole, row)?;
         }
+        self.note_change(record)
+    }
+
+    fn note_change(&self, record: &impl Record) -> Result<()> {
         self.touched.borrow_mut().extend(record.jobs());
-        Ok(())
+        let Some(chat) = record.shown_in() else { return Ok(()) };
+        self.touch_chat(&chat);
+        Ok(self.log_view_change()?)
     }
 
     pub(crate) fn delete<R: Record>(&self, key: impl AsRef<[u8]>) -> Result<()> {
@@ -140,7 +152,7 @@ impl Tx<'_> {
 
     pub(crate) fn take<R: Record>(&self, key: impl AsRef<[u8]>) -> Result<Option<R>> {
         let Some(record) = self.get::<R>(&key)? else { return Ok(None) };
-        self.touched.borrow_mut().extend(record.jobs());
+        self.note_change(&record)?;
         self.delete::<R>(key).map(|()| Some(record))
     }
 

@@ -5,8 +5,11 @@ use std::borrow::Cow;
 use data_url::mime::Mime;
 use restante_protocol::{Problem, limits};
 
-use super::Content;
-use crate::error::{Error, ErrorCode, Result};
+use super::{AttachedFile, Content, display_name, one_line};
+use crate::{
+    error::{Error, ErrorCode, Result},
+    model::FileDetails,
+};
 
 const HTML: &str = "text/html";
 
@@ -20,6 +23,9 @@ const WEB_ARCHIVES: [&str; 4] = [
 impl Content {
     /// Checks received content against the limits, sanitises HTML, and tames a file's name.
     pub(crate) fn clean(&mut self) -> std::result::Result<(), Problem> {
+        if self.retracted.is_some() {
+            *self = Self { retracted: self.retracted, ..Self::default() };
+        }
         self.check()?;
         if self.is_html() {
             // No image either: loading one would tell its host who read the message, and when.
@@ -28,26 +34,55 @@ impl Content {
                 .clean(&self.text)
                 .to_string();
         }
-        if let Some(file) = &mut self.file {
+        for file in self.file.iter_mut().chain(&mut self.more_files) {
             Problem::at_most("bytes in a file", file.media.size, limits::FILE_BYTES)?;
             file.name = display_name(&file.name);
+            file.details.media_type = file.details.media_type.as_deref().and_then(media_type);
+        }
+        self.quote.take_if(|_| self.refers_to.is_none());
+        if let Some(quote) = &mut self.quote {
+            let limit = if quote.retracted { 0 } else { limits::QUOTE_BYTES };
+            quote.text = one_line(&quote.text, limit);
         }
         Ok(())
     }
 
+    pub(crate) fn files(&self) -> impl Iterator<Item = &AttachedFile> {
+        self.file.iter().chain(&self.more_files)
+    }
+
+    /// Its start on one line, as a quote or a preview has it.
+    pub(crate) fn excerpt(&self) -> String {
+        let file = self.files().next().map(|file| (&file.name, &file.details));
+        excerpt(&self.readable_text(), self.fallback.as_ref(), file)
+    }
+
     pub(crate) fn check(&self) -> std::result::Result<(), Problem> {
-        let length = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        Problem::at_most("bytes of text", self.text.len(), limits::TEXT_BYTES)?;
-        Problem::at_most("bytes of data", length(&self.data), limits::DATA_BYTES)?;
-        Problem::at_most(
-            "bytes in a content type",
-            length(&self.content_type),
-            limits::CONTENT_TYPE_BYTES,
-        )?;
-        if let Some(file) =
-            self.file.as_ref().filter(|_| WEB_ARCHIVES.contains(&self.essence().as_str()))
-        {
-            Problem::at_most("bytes in a web archive", file.media.size, limits::WEB_ARCHIVE_BYTES)?;
+        let avatar = self.avatar.as_ref().map_or(0, |bytes| bytes.len());
+        for (what, count, limit) in [
+            ("bytes of text", self.text.len(), limits::TEXT_BYTES),
+            ("bytes of data", length(self.data.as_ref()), limits::DATA_BYTES),
+            (
+                "bytes in a content type",
+                length(self.content_type.as_ref()),
+                limits::CONTENT_TYPE_BYTES,
+            ),
+            ("bytes of fallback text", length(self.fallback.as_ref()), limits::FALLBACK_BYTES),
+            ("mentions", self.mentions.len(), limits::MENTIONS),
+            ("files", self.files().count(), limits::FILES_PER_MESSAGE),
+            ("bytes in an avatar", avatar, limits::AVATAR_BYTES),
+        ] {
+            Problem::at_most(what, count, limit)?;
+        }
+        for file in self.files() {
+            check_file_details(&file.details)?;
+            if WEB_ARCHIVES.contains(&self.essence().as_str()) {
+                Problem::at_most(
+                    "bytes in a web archive",
+                    file.media.size,
+                    limits::WEB_ARCHIVE_BYTES,
+                )?;
+            }
         }
         // The parser's time grows with the square of the nesting, which only the tags can make.
         Problem::at_most(
@@ -89,17 +124,35 @@ pub(crate) fn media_types(names: &[String]) -> Result<Vec<String>> {
     names.iter().map(|name| media_type(name).ok_or_else(invalid)).collect()
 }
 
-pub(crate) fn is_safe_to_show(c: char) -> bool {
-    !c.is_control()
-        && !matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// The first of a message's text, its fallback text, and its file's caption and name that says anything.
+pub(crate) fn excerpt(
+    text: &str,
+    fallback: Option<&String>,
+    file: Option<(&String, &FileDetails)>,
+) -> String {
+    let others =
+        [fallback, file.and_then(|(_, it)| it.caption.as_ref()), file.map(|(name, _)| name)];
+    let texts = std::iter::once(text).chain(others.into_iter().flatten().map(String::as_str));
+    texts
+        .map(|text| one_line(text, limits::QUOTE_BYTES))
+        .find(|line| !line.is_empty())
+        .unwrap_or_default()
 }
 
-/// The last part of a path, without characters that could move a cursor or disguise an extension.
-pub(crate) fn display_name(name: &str) -> String {
-    let last = name.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default();
-    let mut name: String = last.chars().filter(|c| is_safe_to_show(*c)).collect();
-    name.truncate(name.floor_char_boundary(limits::FILE_NAME_BYTES));
-    if name.chars().all(|c| c == '.' || c.is_whitespace()) { "file".to_owned() } else { name }
+pub(crate) fn check_file_details(details: &FileDetails) -> std::result::Result<(), Problem> {
+    let thumbnail = details.thumbnail.as_ref().map_or(0, |bytes| bytes.len());
+    Problem::at_most("bytes in a thumbnail", thumbnail, limits::THUMBNAIL_BYTES)?;
+    Problem::at_most(
+        "bytes in a caption",
+        length(details.caption.as_ref()),
+        limits::CAPTION_BYTES,
+    )?;
+    let media_type = length(details.media_type.as_ref());
+    Problem::at_most("bytes in a media type", media_type, limits::CONTENT_TYPE_BYTES)
+}
+
+fn length(text: Option<&String>) -> usize {
+    text.map_or(0, String::len)
 }
 
 #[cfg(test)]
@@ -107,11 +160,15 @@ mod tests {
     use restante_protocol::{Secret, capability::DownloadKey};
 
     use super::*;
-    use crate::wire::{Attachment, MediaRef};
+    use crate::wire::MediaRef;
 
     fn with_file(name: String, size: u64) -> Content {
         let (download, key) = (DownloadKey::random(&mut rand::rng()), Secret::new([1; 32]));
-        let file = Some(Attachment { name, media: MediaRef { download, key, size } });
+        let file = Some(AttachedFile {
+            name,
+            media: MediaRef { download, key, size },
+            details: FileDetails::default(),
+        });
         Content { file, ..Content::default() }
     }
 

@@ -2,25 +2,31 @@
 
 mod content;
 mod copies;
+mod labels;
 mod own;
 mod receipt;
+mod update;
 
 use restante_crypto::media::FileCipher;
 use restante_protocol::{
-    MessageId, Secret, Time,
+    Address, Blob, MessageId, Secret, Time,
     capability::{DeliveryToken, DownloadKey, LinkToken, PresenceToken, RoomKey, SendAddress},
     identity::Identity,
     prekey::SignedPrekeys,
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use content::{display_name, is_safe_to_show, media_types};
+use crate::model::{FileDetails, Quote};
+
+pub(crate) use content::{check_file_details, excerpt, media_types};
 pub(crate) use copies::{Held, MessageCopy, OwnView, Summary, message_tag};
+pub(crate) use labels::{display_name, is_safe_to_show, one_line, paragraphs};
 pub(crate) use own::{
-    ArchiveKey, ChatState, Cleared, Deletion, DeviceEntry, HistoryPart, OwnNote, Remembered,
-    SharedContact, SharedGroup, SharedPolicy, SharedSetting, Stamp, Timer,
+    ArchiveKey, ChatEntry, ChatState, Cleared, Deletion, DeviceEntry, HistoryPart, OwnNote,
+    Remembered, SharedContact, SharedGroup, SharedPolicy, SharedSetting, Stamp, Timer,
 };
 pub(crate) use receipt::{IDS_PER_RECEIPT, Receipt};
+pub(crate) use update::{Details, Target, Update, avatar_digest, check_reactions};
 
 /// The most content that travels in an entry. More goes the way of a file.
 pub(crate) const INLINE_BYTES: usize = 10 * 1024;
@@ -90,13 +96,31 @@ pub struct Letter {
     pub(crate) lifetime: Option<u64>,
     #[serde(rename = "c")]
     pub(crate) body: Body,
+    /// It wakes no phone, and is never unread.
+    #[serde(rename = "s", default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) silent: bool,
+    /// Set if it is not shown itself, and changes something that is.
+    #[serde(rename = "u", default, skip_serializing_if = "Option::is_none")]
+    pub(crate) update: Option<Box<Update>>,
+}
+
+impl Letter {
+    /// An ordinary message that does not disappear.
+    pub(crate) fn new(id: MessageId, counter: u64, sent_at: Time, content: Content) -> Self {
+        let body = Body::Inline(Box::new(content));
+        Self { id, counter, sent_at, lifetime: None, body, silent: false, update: None }
+    }
+
+    pub(crate) fn wakes(&self) -> bool {
+        !self.silent && self.update.is_none()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Body {
     #[serde(rename = "in")]
-    Inline(Content),
+    Inline(Box<Content>),
     /// The CBOR of a [`Content`], as a file.
     Stored(MediaRef),
 }
@@ -113,13 +137,44 @@ pub(crate) struct Content {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) refers_to: Option<MessageId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) file: Option<Attachment>,
+    pub(crate) quote: Option<Quote>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) file: Option<AttachedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) more_files: Vec<AttachedFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mentions: Vec<Address>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) fallback: Option<String>,
+    /// The picture that [`Details`] name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) avatar: Option<Blob>,
+    /// The version of the edit that `text` is from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) edited: Option<Stamp>,
+    /// If it is set, all else is empty.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retracted: Option<RetractedBy>,
+}
+
+/// If both have retracted a message, its author counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum RetractedBy {
+    Admin,
+    Author,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Attachment {
+pub(crate) struct AttachedFile {
     pub(crate) name: String,
     pub(crate) media: MediaRef,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) details: FileDetails,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// Finds and opens a file on its sender's relay.
@@ -174,7 +229,7 @@ mod tests {
     #[test]
     fn a_letter_with_fields_from_a_later_version_is_read() {
         let id = MessageId::random(&mut rand::rng());
-        let content = serde_json::json!({ "text": "hello", "mentions": [{ "from": 0, "to": 5 }] });
+        let content = serde_json::json!({ "text": "hello", "styles": [{ "from": 0, "to": 5 }] });
         let letter = serde_json::json!({ "id": id, "n": 7, "at": 1, "c": { "in": content }, "urgent": true });
         let read: Payload =
             cbor::decode(&cbor::encode(&serde_json::json!({ "letter": letter }))).unwrap();

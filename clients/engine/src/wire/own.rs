@@ -31,6 +31,7 @@ pub(crate) enum OwnNote {
     },
     Contacts(Vec<SharedContact>),
     Chat(ChatState),
+    Preferences(ChatEntry),
     Group(SharedGroup),
     Policy(SharedPolicy),
     ArchiveKey(ArchiveKey),
@@ -98,6 +99,17 @@ pub(crate) struct SharedSetting {
     pub(crate) stamp: Stamp,
     /// JSON text.
     pub(crate) value: String,
+}
+
+/// How the user keeps one chat. Each field is chosen apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ChatEntry {
+    pub(crate) chat: Chat,
+    pub(crate) muted_until: (Stamp, Option<Time>),
+    pub(crate) pinned: (Stamp, bool),
+    pub(crate) archived: (Stamp, bool),
+    pub(crate) marked_unread: (Stamp, bool),
+    pub(crate) draft: (Stamp, String),
 }
 
 /// A message that the user has deleted.
@@ -179,6 +191,9 @@ pub(crate) struct ChatState {
 pub(crate) struct Timer {
     pub(crate) version: u64,
     pub(crate) secs: Option<u64>,
+    /// The counter or sequence that the chat had reached, which places the change among its messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) after: Option<u64>,
 }
 
 /// The policy that the account's devices agree on. The highest version wins.

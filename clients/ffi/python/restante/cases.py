@@ -29,6 +29,7 @@ __all__ = [
     "InvalidError",
     "Invited",
     "Live",
+    "MessageChanged",
     "MessageReceived",
     "OtherEvent",
     "Polling",
@@ -36,6 +37,7 @@ __all__ = [
     "StatusChanged",
     "StorageError",
     "Suspended",
+    "Typing",
     "UnavailableError",
     "Unreadable",
     "Waiting",
@@ -43,6 +45,8 @@ __all__ = [
 ]
 
 MessageReceived = _native.UniffiEnumVariantEventMessageReceived
+MessageChanged = _native.UniffiEnumVariantEventMessageChanged
+Typing = _native.UniffiEnumVariantEventTyping
 StatusChanged = _native.UniffiEnumVariantEventStatusChanged
 Gap = _native.UniffiEnumVariantEventGap
 IdentityChanged = _native.UniffiEnumVariantEventIdentityChanged

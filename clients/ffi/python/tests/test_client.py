@@ -5,45 +5,18 @@ import secrets
 import shutil
 import socket
 import tempfile
-import unittest
-from collections.abc import AsyncIterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
+from accounts import PATIENCE, AccountTest, first
 from firewall import without_websockets
 from stack import mock_token, relay
 
 import restante
-from restante import Client, ClientOptions, Draft, MessageQuery, Registration
-
-T = TypeVar("T")
-PATIENCE = timedelta(minutes=1)
+from restante import Client, Draft, MessageQuery, Registration
 
 
-async def first(kind: type[T], stream: AsyncIterator[object]) -> T:
-    async with asyncio.timeout(PATIENCE.total_seconds()):
-        async for item in stream:
-            if isinstance(item, kind):
-                return item
-    raise AssertionError(f"the stream ended without a {kind}")
-
-
-class ClientTest(unittest.IsolatedAsyncioTestCase):
-    def setUp(self) -> None:
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.relay = self.enterContext(relay(self.folder))
-        self.key = secrets.token_bytes(32)
-
-    def options(self, home: str, key: bytes | None = None) -> ClientOptions:
-        return ClientOptions(home=str(self.folder / home), store_key=key or self.key)
-
-    async def person(self, name: str, secret: bytes | None = None) -> Client:
-        registration = Registration(relay=self.relay, name=name, recovery_secret=secret)
-        client = (await restante.create_account(self.options(name), registration)).client
-        self.addAsyncCleanup(client.suspend)
-        return client
-
+class ClientTest(AccountTest):
     async def behind(self, proxy: str, name: str) -> Client:
         await (await self.person(name)).suspend()
         options = self.options(name)
@@ -51,13 +24,6 @@ class ClientTest(unittest.IsolatedAsyncioTestCase):
         client = await restante.open_account(options)
         self.addAsyncCleanup(client.suspend)
         return client
-
-    async def pair(self) -> tuple[Client, Client]:
-        alice, bob = await self.person("alice"), await self.person("bob")
-        await alice.send("bob", Draft(text="hello"))
-        await bob.send("alice", Draft(text="hi"))
-        await alice.sync()
-        return alice, bob
 
     async def test_errors_have_a_kind_and_a_code(self) -> None:
         with self.assertRaises(restante.InvalidError) as invalid:

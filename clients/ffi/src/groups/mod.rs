@@ -33,6 +33,20 @@ impl Client {
         self.in_group(&uri, |sdk, uri| async move { sdk.refresh_group(&uri).await }).await
     }
 
+    /// As an admin: replaces those of a group's details that are given. An empty one is removed.
+    #[uniffi::method(default(title = None, description = None, avatar = None))]
+    pub async fn update_group(
+        &self,
+        uri: String,
+        title: Option<String>,
+        description: Option<String>,
+        avatar: Option<Vec<u8>>,
+    ) -> Result<GroupInfo> {
+        let mut update = restante::GroupUpdate::default();
+        (update.title, update.description, update.avatar) = (title, description, avatar);
+        self.in_group(&uri, |sdk, uri| async move { sdk.update_group(&uri, update).await }).await
+    }
+
     /// Invites the owner of a link that allows it. Without `rights` they may only send.
     #[uniffi::method(default(rights = None))]
     pub async fn invite(&self, uri: String, link: String, rights: Option<Rights>) -> Result<()> {
@@ -88,9 +102,17 @@ impl Client {
         uri: String,
         preferences: GroupPreferences,
     ) -> Result<GroupInfo> {
-        let GroupPreferences { muted, quarantined, blocked, collection, tags } = preferences;
+        let GroupPreferences {
+            muted,
+            quarantined,
+            blocked,
+            collection,
+            tags,
+            mentions_through_mute,
+        } = preferences;
         let change = move |stored: &mut restante::GroupPreferences| {
             (stored.muted, stored.quarantined, stored.blocked) = (muted, quarantined, blocked);
+            stored.mentions_through_mute = mentions_through_mute;
             (stored.collection, stored.tags) = (collection, tags.into_iter().collect());
         };
         self.in_group(&uri, |sdk, uri| async move { sdk.set_group_preferences(&uri, change).await })

@@ -81,13 +81,17 @@ pub struct GroupPreferences {
     /// The app's labels for it.
     #[uniffi(default = [])]
     pub tags: Vec<String>,
+    /// A mention of this account notifies even while the group is muted. The relay cannot see a
+    /// mention, so it then wakes the phone for every message.
+    #[uniffi(default = false)]
+    pub mentions_through_mute: bool,
 }
 
 /// A group, as of the last revision that this device has verified.
 #[derive(uniffi::Record)]
 pub struct GroupInfo {
     pub uri: String,
-    /// As the inviter gave it: untrusted text.
+    /// As an admin has last set it, or else as the inviter gave it: untrusted text.
     pub title: String,
     /// The number of the last change of its membership.
     pub revision: u64,
@@ -106,6 +110,12 @@ pub struct GroupInfo {
     /// Whether someone who joins is given the earlier messages.
     #[uniffi(default = false)]
     pub has_shared_history: bool,
+    /// As an admin has last set it.
+    #[uniffi(default = "")]
+    pub description: String,
+    /// Set once `avatar` has a picture. It is another for each picture, so it can key a cache.
+    #[uniffi(default = None)]
+    pub avatar: Option<String>,
 }
 
 /// One member's tick for a message of this account's.
@@ -184,6 +194,8 @@ impl From<restante::GroupInfo> for GroupInfo {
         Self {
             uri: group.uri.to_string(),
             title: group.title,
+            description: group.description,
+            avatar: group.avatar,
             revision: group.revision,
             epoch: group.epoch,
             members: strings(group.members),
@@ -199,6 +211,7 @@ impl From<restante::GroupInfo> for GroupInfo {
             standing: group.standing.into(),
             preferences: GroupPreferences {
                 muted: group.preferences.muted,
+                mentions_through_mute: group.preferences.mentions_through_mute,
                 quarantined: group.preferences.quarantined,
                 blocked: group.preferences.blocked,
                 collection: group.preferences.collection,

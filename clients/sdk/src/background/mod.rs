@@ -194,18 +194,29 @@ impl Phone {
 
     /// As [`Client::download`], and carries on after a suspension.
     pub async fn download(&self, message: impl Into<MessageRef>, path: PathBuf) -> Result<u64> {
+        self.download_file(message, 0, path).await
+    }
+
+    /// As [`Client::download_file`], and carries on after a suspension.
+    pub async fn download_file(
+        &self,
+        message: impl Into<MessageRef>,
+        index: usize,
+        path: PathBuf,
+    ) -> Result<u64> {
         let message: MessageRef = message.into();
         let id = message.id;
         let mut cancellations = self.cancelled.subscribe();
         let cancelled = async move { while cancellations.recv().await != Ok(id) {} };
-        let fetch = move |client: Client| async move { client.download(message, &path).await };
+        let fetch =
+            move |client: Client| async move { client.download_file(message, index, &path).await };
         tokio::select! {
             outcome = self.run_when_awake(fetch) => outcome,
             () = cancelled => Err(Error::refused(ErrorCode::Cancelled, "the download was cancelled")),
         }
     }
 
-    /// Stops the downloads of a message's file. A later one carries on from where they were.
+    /// Stops the downloads of a message's files. A later one carries on from where they were.
     pub fn cancel_download(&self, id: MessageId) {
         self.cancelled.send(id).ok();
     }

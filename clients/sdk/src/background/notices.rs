@@ -1,14 +1,13 @@
 //! What a wake push leads to: a short sync, and what to tell the user.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    time::Duration,
+use std::{collections::VecDeque, time::Duration};
+
+use restante_engine::{groups::Group, history, identity, tx::Tx, view};
+use restante_protocol::ConversationUri;
+
+use crate::{
+    Chat, Client, Error, Event, GroupStanding, Message, Options, Person, Result, Standing,
 };
-
-use restante_engine::{history, identity, tx::Tx};
-use restante_protocol::{Address, ConversationUri};
-
-use crate::{Chat, Client, Error, Event, GroupInfo, GroupStanding, Options, Result, Standing};
 
 /// More than a notification shade holds, and little enough for an extension's memory.
 const NOTICES: usize = 50;
@@ -29,52 +28,61 @@ pub struct Wakeup {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Notice {
-    /// An unread message, an invitation, a call, the end of one, or a changed identity.
+    /// An unread message, an invitation, a call, the end of one, or a changed identity. A
+    /// [`Event::MessageChanged`] is a retraction: take away the notification of that message, if there is one.
     pub event: Event,
     /// The title of the group that it concerns: untrusted text.
     pub group_title: Option<String>,
+    /// Whom it is from or about, with their name.
+    pub sender: Option<Person>,
+    /// A message's start on one line, without markup. Otherwise it is empty.
+    pub preview: String,
 }
 
-struct Groups(BTreeMap<ConversationUri, GroupInfo>);
-
-impl Groups {
-    fn notice(&self, tx: &Tx<'_>, event: Event) -> Result<Option<Notice>> {
-        let (chat, from) = match &event {
-            Event::Message(message) if message.unread => (message.chat.clone(), &message.from),
-            Event::Invitation { uri, from, .. }
-                if self.0.get(uri).is_some_and(|it| it.standing == GroupStanding::Invited) =>
-            {
-                (Chat::Group(uri.clone()), from)
-            }
-            Event::Call { from, .. } | Event::IdentityChanged { address: from, .. } => {
-                (Chat::Direct(from.clone()), from)
-            }
-            Event::CallEnded { .. } => return Ok(Some(Notice { event, group_title: None })),
-            _ => return Ok(None),
-        };
-        let shown = self.may_notify(tx, &chat)? && !is_blocked(tx, from)?;
-        let group_title = match &chat {
-            Chat::Group(uri) => self.0.get(uri).map(|group| group.title.clone()),
-            _ => None,
-        };
-        Ok(shown.then_some(Notice { event, group_title }))
+fn notice_of(tx: &Tx<'_>, event: Event) -> Result<Option<Notice>> {
+    let is_invited = |uri: &ConversationUri| {
+        Result::Ok(
+            tx.get::<Group>(uri.to_string())?
+                .is_some_and(|it| it.standing() == GroupStanding::Invited),
+        )
+    };
+    let (chat, from, mentions, preview) = match &event {
+        Event::Message(it) if it.unread => {
+            (it.chat.clone(), &it.from, &it.mentions[..], view::preview(it))
+        }
+        Event::Invitation { uri, from, .. } if is_invited(uri)? => {
+            (uri.clone().into(), from, &[][..], String::new())
+        }
+        Event::Call { from, .. } | Event::IdentityChanged { address: from, .. } => {
+            (Chat::Direct(from.clone()), from, &[][..], String::new())
+        }
+        Event::MessageChanged(Message { retracted: true, state: None, .. })
+        | Event::CallEnded { .. } => {
+            return Ok(Some(Notice {
+                event,
+                group_title: None,
+                sender: None,
+                preview: String::new(),
+            }));
+        }
+        _ => return Ok(None),
+    };
+    // A mute does not silence a warning.
+    let is_muted =
+        !matches!(event, Event::IdentityChanged { .. }) && !view::may_notify(tx, &chat, mentions)?;
+    if is_muted || identity::load_contact(tx, from)?.standing == Standing::Blocked {
+        return Ok(None);
     }
-
-    fn may_notify(&self, tx: &Tx<'_>, chat: &Chat) -> Result<bool> {
-        Ok(match chat {
-            Chat::Direct(address) => !is_blocked(tx, address)?,
-            Chat::Group(uri) => self.0.get(uri).is_none_or(|GroupInfo { preferences, .. }| {
-                !(preferences.muted || preferences.quarantined || preferences.blocked)
-            }),
-            _ => true,
-        })
-    }
+    let group_title =
+        matches!(chat, Chat::Group(_)).then(|| view::heading(tx, &chat)).transpose()?;
+    let sender = Some(view::person(tx, from)?);
+    Ok(Some(Notice { event, group_title: group_title.map(|(title, _)| title), sender, preview }))
 }
 
 /// Opens the store, syncs for at most `budget`, says what to show, and closes the store.
 ///
 /// It may run beside the app, in the same process or another. It binds no socket and takes no
-/// event, so the app still gets every one. Nothing is shown of muted, quarantined or blocked
+/// event, so the app still gets every one. Nothing is shown of muted chats, of quarantined or blocked
 /// groups, of blocked people, or of what the app has handled or the user has read.
 pub async fn background_sync(options: Options, budget: Duration) -> Result<Wakeup> {
     let client = Client::open(options)?;
@@ -83,12 +91,11 @@ pub async fn background_sync(options: Options, budget: Duration) -> Result<Wakeu
     let synced = platform.timeout(platform.until(budget), client.sync()).await;
     let error = synced.unwrap_or_else(|| Err(Error::timeout())).err();
 
-    let groups = Groups(client.groups()?.into_iter().map(|it| (it.uri.clone(), it)).collect());
     let chats = client.chats()?;
     client.0.store.write_unsynced(|tx| {
         let mut notices = VecDeque::new();
         history::announce_events(tx, |event| {
-            notices.extend(groups.notice(tx, event)?);
+            notices.extend(notice_of(tx, event)?);
             if notices.len() > NOTICES {
                 notices.pop_front();
             }
@@ -96,14 +103,12 @@ pub async fn background_sync(options: Options, budget: Duration) -> Result<Wakeu
         })?;
         let mut unread = 0;
         for summary in &chats {
-            if groups.may_notify(tx, &summary.chat)? {
+            if view::may_notify(tx, &summary.chat, &[])? {
                 unread += summary.unread;
+            } else if view::may_notify(tx, &summary.chat, std::slice::from_ref(client.address()))? {
+                unread += summary.mentions;
             }
         }
         Ok(Wakeup { notices: notices.into(), unread, error })
     })
-}
-
-fn is_blocked(tx: &Tx<'_>, address: &Address) -> Result<bool> {
-    Ok(identity::load_contact(tx, address)?.standing == Standing::Blocked)
 }

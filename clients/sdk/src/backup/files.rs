@@ -1,8 +1,8 @@
 //! Saving files to the backup, and reading them from it.
 
-use restante_db::Row;
 use restante_engine::{
     backup::{self, OpenBackup, Sealed},
+    history::FileId,
     wire::MediaRef,
 };
 
@@ -32,8 +32,8 @@ impl Core {
     /// Returns false if it has stopped for a run that has come due.
     async fn save_files_until_due(&self) -> Result<bool> {
         let _lock = self.lock_backup().await?;
-        let rows = self.store.read(backup::files_to_save)?;
-        if rows.is_empty() {
+        let files = self.store.read(backup::files_to_save)?;
+        if files.is_empty() {
             return Ok(true);
         }
         let mut open = self.open_backup(false).await?;
@@ -42,16 +42,16 @@ impl Core {
         if open.problem.is_some() {
             return Ok(true);
         }
-        for row in rows {
-            if !self.save_file(&mut open, row).await? {
+        for id in files {
+            if !self.save_file(&mut open, id).await? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    async fn save_file(&self, open: &mut OpenBackup, row: Row) -> Result<bool> {
-        while let Some((file, index)) = self.store.write_unsynced(|tx| open.next_chunk(tx, row))? {
+    async fn save_file(&self, open: &mut OpenBackup, id: FileId) -> Result<bool> {
+        while let Some((file, index)) = self.store.write_unsynced(|tx| open.next_chunk(tx, id))? {
             if self.store.read(backup::is_run_due)? {
                 return Ok(false);
             }
@@ -61,7 +61,7 @@ impl Core {
                     tracing::warn!("a file is not in the backup: {error}");
                     // Its sender's relay may be back tomorrow.
                     if error.is_final() {
-                        self.store.write_unsynced(|tx| backup::give_up_file(tx, row))?;
+                        self.store.write_unsynced(|tx| backup::give_up_file(tx, id))?;
                     }
                     return Ok(true);
                 }

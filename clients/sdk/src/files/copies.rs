@@ -3,15 +3,17 @@
 //!
 //! A copy is the encrypted chunks as they travel, one file each, in `files/` of the home.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use restante_db::Rng;
-use restante_engine::history::{self, Source, Upload};
+use restante_engine::{
+    history::{self, Source, Upload},
+    model::Origin,
+    photo::{self, Cleaned},
+};
 use restante_protocol::{Bytes, Problem, limits};
 
+use super::part_of;
 use crate::{
     Error, ErrorCode, Result,
     client::Core,
@@ -23,52 +25,78 @@ use crate::{
 pub(crate) struct PendingCopy {
     platform: Arc<dyn Platform>,
     source: Box<dyn FileSource>,
-    file_name: String,
+    /// It is to keep its metadata.
+    is_original: bool,
     name: Bytes<16>,
     folder: PathBuf,
-    pub(super) upload: Upload,
+    upload: Upload,
+}
+
+struct InMemory(Vec<u8>);
+
+impl FileSource for InMemory {
+    fn size(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    fn modified(&self) -> Option<std::time::SystemTime> {
+        None
+    }
+
+    fn read(&mut self, span: Range<u64>) -> Result<Vec<u8>> {
+        Ok(part_of(&self.0, span))
+    }
 }
 
 impl PendingCopy {
-    /// Encrypts the chunks that have yet to be uploaded. After a failure nothing is left of them.
-    pub(crate) fn write(mut self) -> Result<Self> {
-        let cipher = self.upload.media.cipher();
-        let written = (self.upload.next..cipher.layout().chunks()).try_for_each(|index| {
-            let sealed = cipher.seal(
-                index,
-                self.source.read(cipher.span(index))?,
-                &mut Rng(&*self.platform),
-            )?;
-            self.platform.write_file(&self.folder.join(index.to_string()), &sealed)
-        });
-        if written.is_err() {
-            self.platform.remove(&self.folder).ok();
+    /// Encrypts the chunks that have yet to be uploaded.
+    fn write(&mut self) -> Result<()> {
+        let mut patches = Vec::new();
+        if !self.is_original {
+            match photo::clean(self.source.size(), &mut |span| self.source.read(span))? {
+                Cleaned::Replaced(bytes) => self.source = Box::new(InMemory(bytes)),
+                Cleaned::Patched(found) => patches = found,
+            }
         }
-        written.map(|()| self)
+        self.upload.media.size = self.source.size();
+        let cipher = self.upload.media.cipher();
+        for index in self.upload.next..cipher.layout().chunks() {
+            let mut chunk = self.source.read(cipher.span(index))?;
+            patches.iter().for_each(|patch| patch.apply(cipher.span(index).start, &mut chunk));
+            let sealed = cipher.seal(index, chunk, &mut Rng(&*self.platform))?;
+            self.platform.write_file(&self.folder.join(index.to_string()), &sealed)?;
+        }
+        self.source = Box::new(InMemory(Vec::new()));
+        Ok(())
     }
 
-    pub(crate) fn attachment(&self) -> (String, Upload) {
-        (self.file_name.clone(), self.upload.clone())
+    pub(crate) fn upload(&self) -> Upload {
+        self.upload.clone()
     }
 }
 
+/// After a failure nothing is left of any of them.
+pub(crate) fn write_copies(mut copies: Vec<PendingCopy>) -> Result<Vec<PendingCopy>> {
+    let written = copies.iter_mut().try_for_each(PendingCopy::write);
+    for copy in copies.iter().filter(|_| written.is_err()) {
+        copy.platform.remove(&copy.folder).ok();
+    }
+    written.map(|()| copies)
+}
+
 impl Core {
-    pub(crate) fn begin_copy(&self, path: &Path) -> Result<PendingCopy> {
-        let source = self.platform.open_source(path)?;
+    pub(crate) fn begin_copy(&self, origin: Origin, is_original: bool) -> Result<PendingCopy> {
+        let source = match origin {
+            Origin::Path(path) => self.platform.open_source(&path)?,
+            Origin::Bytes(bytes) => Box::new(InMemory(bytes)),
+        };
         Problem::at_most("bytes in the file", source.size(), limits::FILE_BYTES)?;
         let (name, upload) = self.store.write_unsynced(|tx| {
             let name = history::begin_copy(tx)?;
             Ok((name, Upload::new(tx, Source::Copy(name), source.size())))
         })?;
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(PendingCopy {
-            platform: Arc::clone(&self.platform),
-            source,
-            file_name,
-            name,
-            folder: self.copy_folder(name),
-            upload,
-        })
+        let (platform, folder) = (Arc::clone(&self.platform), self.copy_folder(name));
+        Ok(PendingCopy { platform, source, is_original, name, folder, upload })
     }
 
     /// Copies the rest of a file that a store of format 1 knew by its path alone.
@@ -85,7 +113,7 @@ impl Core {
             )
         };
         let mut copy = self
-            .begin_copy(Path::new(path))
+            .begin_copy(Origin::Path(path.into()), true)
             .map_err(|error| if error.is_final() { changed() } else { error })?;
         if (copy.source.size(), copy.source.modified()) != version {
             return Err(changed());
@@ -94,9 +122,9 @@ impl Core {
         Ok(copy)
     }
 
-    /// Deletes a copy that no message has taken up. Its record would see to that a day later.
-    pub(crate) fn discard(&self, copy: Option<&PendingCopy>) {
-        if let Some(copy) = copy {
+    /// Deletes copies that no message has taken up. Their records would see to that a day later.
+    pub(crate) fn discard(&self, copies: &[PendingCopy]) {
+        for copy in copies {
             self.delete_copy(copy.name).ok();
         }
     }

@@ -23,7 +23,7 @@ use tokio::sync::OnceCell;
 
 use super::CHUNKS_AT_ONCE;
 use crate::{
-    Client, Error, ErrorCode, MessageRef, Result,
+    Client, Error, ErrorCode, MessageRef, Progress, Result,
     backup::files::SavedFile,
     client::Core,
     net::{RequestAuth, objects::SignedBy},
@@ -31,16 +31,26 @@ use crate::{
 };
 
 impl Client {
-    /// Saves a message's file at `path`, replacing what is there, and returns its size.
+    /// Saves a message's first file at `path`, replacing what is there, and returns its size.
     ///
     /// Until it is whole it lies beside `path` under a hidden name, and a download that was cut
     /// short carries on from there. The file is then in this device's cache, and goes into the backup,
     /// where the account's devices find it once the relay has dropped it.
     pub async fn download(&self, message: impl Into<MessageRef>, path: &Path) -> Result<u64> {
+        self.download_file(message, 0, path).await
+    }
+
+    /// As [`Self::download`], for the file at `index` in [`crate::Message::files`].
+    pub async fn download_file(
+        &self,
+        message: impl Into<MessageRef>,
+        index: usize,
+        path: &Path,
+    ) -> Result<u64> {
         let (core, picked): (_, MessageRef) = (&self.0, message.into());
         // A store that is full can still be read.
-        let file = (core.store.write_unsynced(|tx| history::open_cached_file(tx, &picked)))
-            .or_else(|_| core.store.read(|tx| history::file_of(tx, &picked)))?;
+        let file = (core.store.write_unsynced(|tx| history::open_cached_file(tx, &picked, index)))
+            .or_else(|_| core.store.read(|tx| history::file_of(tx, &picked, index)))?;
         let (media, saved) = (&file.media, OnceCell::new());
         let mark = Transcript::new("part").field(media.download.hash()).digest().prefix();
         let sink: Arc<dyn FileSink> =
@@ -53,12 +63,13 @@ impl Client {
             let indexes = stream::iter(first..media.cipher().layout().chunks());
             let mut chunks =
                 indexes.map(|index| core.chunk(&file, &saved, index)).buffered(CHUNKS_AT_ONCE);
-            let mut done = first * CHUNK_BYTES;
+            let (done, total) = (first * CHUNK_BYTES, media.size);
+            let download =
+                core.downloads.begin(Progress { message: picked.id, file: index, done, total });
             while let Some(data) = chunks.try_next().await? {
-                done += data.len() as u64;
-                let sink = Arc::clone(&sink);
+                let (sink, bytes) = (Arc::clone(&sink), data.len() as u64);
                 core.platform.blocking(move || sink.append(&data)).await?;
-                core.report(picked.id, done, media.size);
+                core.report(download.advance(bytes));
             }
             sink.finish()
         };
@@ -77,9 +88,9 @@ impl Core {
     fn note_fetched(&self, file: &FileSource, is_whole: bool) -> Result<()> {
         let copy = self.store.write_unsynced(|tx| {
             if is_whole {
-                backup::keep_file(tx, file.message)?;
+                backup::keep_file(tx, file.id)?;
             }
-            history::cached_copy(tx, file.message)
+            history::cached_copy(tx, file.id)
         })?;
         // It may have been dropped from the cache while chunks were still being written.
         file.copy.filter(|own| Some(*own) != copy).map_or(Ok(()), |own| self.delete_copy(own))?;

@@ -2,19 +2,17 @@
 
 pub(crate) mod copies;
 mod download;
+mod progress;
 mod upload;
 
-use restante_protocol::MessageId;
+use std::ops::Range;
 
-use crate::{Progress, client::Core};
+pub(crate) use progress::Downloads;
 
 /// Each chunk in flight takes about three times its 4 MiB of memory.
 const CHUNKS_AT_ONCE: usize = 3;
 
-impl Core {
-    fn report(&self, message: MessageId, done: u64, total: u64) {
-        if let Some(on_progress) = &self.options.on_progress {
-            on_progress(Progress { message, done, total });
-        }
-    }
+fn part_of(content: &[u8], span: Range<u64>) -> Vec<u8> {
+    let at = |offset| usize::try_from(offset).unwrap_or(usize::MAX).min(content.len());
+    content[at(span.start)..at(span.end)].to_vec()
 }

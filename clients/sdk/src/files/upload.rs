@@ -1,6 +1,6 @@
 //! Uploading. A message enters the outbox only when its last chunk is stored.
 
-use std::{ops::Range, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use restante_db::{Rng, Row};
@@ -16,8 +16,8 @@ use restante_protocol::{
 };
 use sha2::{Digest as _, Sha256};
 
-use super::CHUNKS_AT_ONCE;
-use crate::{Client, Error, ErrorCode, Result, client::Core, net::objects::SignedBy};
+use super::{CHUNKS_AT_ONCE, copies::write_copies, part_of};
+use crate::{Client, Error, ErrorCode, Progress, Result, client::Core, net::objects::SignedBy};
 
 /// Rows share a few locks, so that no file is left behind for each.
 const UPLOAD_LOCKS: Row = 1024;
@@ -71,11 +71,11 @@ impl Core {
     async fn upload_chunks(
         &self,
         row: Row,
-        NextUpload { id, mut upload, content }: NextUpload,
+        NextUpload { id, mut upload, file, content }: NextUpload,
     ) -> Result<()> {
         if let Source::File { path, size, modified } = &upload.source {
             let copy = self.copy_named_file(&upload, path, (*size, *modified))?;
-            upload = self.platform.blocking(move || copy.write()).await?.upload;
+            upload = self.platform.blocking(move || write_copies(vec![copy])).await?[0].upload();
             self.store.write(|tx| outbox::advance_upload(tx, row, upload.clone()))?;
         }
         let cipher = upload.media.cipher();
@@ -91,8 +91,13 @@ impl Core {
             if !self.store.write_unsynced(|tx| outbox::advance_upload(tx, row, advanced))? {
                 break;
             }
-            if upload.source != Source::Content {
-                self.report(id, cipher.span(index).end, cipher.size);
+            if let Some(file) = file {
+                self.report(Progress {
+                    message: id,
+                    file,
+                    done: cipher.span(index).end,
+                    total: cipher.size,
+                });
             }
         }
         Ok(())
@@ -138,9 +143,4 @@ impl Core {
             .await?;
         Ok(index)
     }
-}
-
-fn part_of(content: &[u8], span: Range<u64>) -> Vec<u8> {
-    let at = |offset| usize::try_from(offset).unwrap_or(usize::MAX).min(content.len());
-    content[at(span.start)..at(span.end)].to_vec()
 }

@@ -42,7 +42,7 @@ impl Authority<'_> {
         self.net.retrying(|| self.call_once(call)).await
     }
 
-    pub(super) async fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
+    pub(crate) async fn call_once<C: Call>(&self, call: &C) -> Result<C::Reply> {
         let auth =
             RequestAuth { prover: self.prover, secret: self.secret, ..RequestAuth::default() };
         self.net.call_once(&self.relay, call, auth).await
@@ -134,7 +134,7 @@ pub(crate) async fn authority_key(net: &Net, relay: &Relay) -> Result<PublicKey>
 }
 
 impl Core {
-    pub(super) async fn authority<'a>(
+    pub(crate) async fn authority<'a>(
         &'a self,
         uri: &ConversationUri,
         secret: Option<&'a ConversationSecret>,

@@ -7,7 +7,7 @@ mod location;
 
 use std::time::Duration;
 
-use restante_engine::{contacts, groups, history, outbox, replica};
+use restante_engine::{contacts, history, outbox, replica, view};
 
 use crate::{Chat, ChatSummary, Client, Error, ErrorCode, Message, MessageRef, Query, Result};
 
@@ -24,11 +24,17 @@ impl Client {
         self.0.store.read(|tx| history::list_messages(tx, query))
     }
 
+    /// One message as it now stands. It uses no network.
+    pub fn message(&self, message: impl Into<MessageRef>) -> Result<Message> {
+        let picked = message.into();
+        self.0.store.read(|tx| history::one_message(tx, &picked))
+    }
+
     /// Every chat that has a message, the most recently active first. It uses no network.
     /// [`Self::groups`] also has the groups in which nothing has been said.
     pub fn chats(&self) -> Result<Vec<ChatSummary>> {
         self.0.store.expire();
-        self.0.store.read(groups::list_chats)
+        self.0.store.read(view::list_chats)
     }
 
     /// Marks a chat's unread messages as read, and returns them. Tick 3 is owed where the policy

@@ -118,6 +118,9 @@ impl Core {
             }
             Job::TransferKeys(uri, relay) => return Box::pin(self.transfer_keys(uri, relay)).await,
             Job::ShareHistory(uri) => return Box::pin(self.share_history(uri)).await,
+            Job::Announce(chat) => {
+                async { self.store.write(|tx| outbox::announce(tx, chat)) }.boxed()
+            }
             Job::RequestHistory(uri) => self.request_history(uri).boxed(),
             Job::HandOver(device) => self.hand_over(*device).boxed(),
             // An event has told the app of any problem with the backup.

@@ -104,6 +104,9 @@ impl Core {
             match frame {
                 ServerFrame::Entry { queue, entry } => entries.push((queue, entry)),
                 ServerFrame::Nudge => nudged = true,
+                ServerFrame::Typing { .. } | ServerFrame::GroupTyping { .. } => {
+                    self.hear_typing(&frame)?
+                }
                 _ => {}
             }
         }

@@ -1,6 +1,7 @@
 //! Handing out events, also while the disk is too full to record anything.
 
 use std::{
+    collections::VecDeque,
     sync::{MutexGuard, PoisonError},
     time::Duration,
 };
@@ -24,13 +25,20 @@ pub(super) struct Unwritten {
     announce_full: bool,
     /// Events that the app has taken.
     taken: Vec<Row>,
+    /// Events that are never stored, each with a negative row and the moment at which it is stale.
+    passing: VecDeque<(Row, Duration, Event)>,
+    last_passing: Row,
 }
 
 impl Store {
     /// The oldest event that the app has not taken.
     pub(crate) fn next_event(&self) -> Result<Option<(Row, Event)>> {
         let first = {
-            let unwritten = self.unwritten();
+            let mut unwritten = self.unwritten();
+            unwritten.passing.retain(|(_, until, _)| *until > self.platform.elapsed());
+            if let Some((row, _, event)) = unwritten.passing.front() {
+                return Ok(Some((*row, event.clone())));
+            }
             if unwritten.announce_full {
                 return Ok(Some((DISK_FULL, Event::DiskFull)));
             }
@@ -47,8 +55,22 @@ impl Store {
             self.unwritten().announce_full = false;
             return Ok(());
         }
+        if row < 0 {
+            self.unwritten().passing.retain(|(passing, ..)| *passing != row);
+            return Ok(());
+        }
         self.unwritten().taken.push(row);
         self.delete_taken()
+    }
+
+    /// Has the app told of `event`, if it asks before `until`. It replaces an equal one.
+    pub(crate) fn announce_until(&self, event: Event, until: Duration) {
+        let (now, mut unwritten) = (self.platform.elapsed(), self.unwritten());
+        unwritten.passing.retain(|(_, until, other)| *until > now && *other != event);
+        unwritten.last_passing -= 1;
+        let row = unwritten.last_passing;
+        unwritten.passing.push_back((row, until, event));
+        self.written.send_replace(());
     }
 
     /// Has the app told if `error` is the first of a full disk.

@@ -18,7 +18,7 @@ use crate::{
     groups::{
         Group,
         chain::{load_chain, load_seat},
-        check_group_content,
+        check_group_message,
         invitations::open_for_me,
         load_group,
     },
@@ -29,7 +29,7 @@ use crate::{
     jobs::Job,
     model::{Chat, Event, Route},
     tx::{Record, Tx},
-    wire::Cleared,
+    wire::{Cleared, Stamp, check_reactions},
 };
 
 /// How many more members each round asks, and the pause after it. The last is repeated, with those
@@ -216,21 +216,28 @@ pub fn apply_shared_part(
     let is_doubted = seat.map_or(Ok(true), |seat| is_in_doubt(tx, giver, seat.pin))?;
     let (mut restorer, has_first) =
         (Restorer::silent(tx)?, shared.iter().any(|it| it.letter.counter == 1));
-    for SharedMessage { from, letter, unverified } in shared {
+    for SharedMessage { from, letter, unverified, reactions } in shared {
+        // They are the giver's word, so any edit or reaction from the person themselves replaces them.
+        let reactions = reactions.into_iter().take(limits::MEMBERS);
+        let reactions =
+            reactions.filter(|(who, given)| *who != me && check_reactions(given).is_ok());
         let mut message = StoredMessage {
             stored_at: letter.sent_at.min(wanted.until - WANTED_FOR),
             unread: false,
             quiet: true,
+            reactions: reactions.map(|(who, given)| (who, (Stamp::default(), given))).collect(),
             unverified: unverified || is_doubted,
             passed_on: from != *giver,
             ..StoredMessage::arrived(tx, &chat, &from, letter, Route::Conversation, false)
         };
+        message.content.edited = message.content.edited.and(Some(Stamp::default()));
         let sequence = message.counter;
         if from != me
             && (1..=wanted.through).contains(&sequence)
             && message.is_lasting()
-            && message.content.clean().is_ok()
-            && check_group_content(tx, &chat, &message.content).is_ok()
+            && message.update.is_none()
+            && message.clean().is_ok()
+            && check_group_message(tx, &message).is_ok()
             && sequenced_within(tx, uri, sequence..sequence + 1)?.is_empty()
             && find_message(tx, &chat, &from, message.id)?.is_none()
         {

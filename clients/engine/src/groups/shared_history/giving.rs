@@ -19,10 +19,10 @@ use crate::{
     groups::{
         Group, chain::load_chain, keys::seated_prekeys, load_group, membership::own_credential,
     },
-    history::{SegmentWriter, sequenced_before},
+    history::{SegmentWriter, StoredMessage, sequenced_before},
     jobs::Job,
     tx::{Record, Tx},
-    wire::{Body, Letter, MediaRef},
+    wire::{Body, Content, Letter, MediaRef, Update},
 };
 
 const READ_BATCH: usize = 64;
@@ -111,15 +111,21 @@ pub fn next_shared_part(tx: &Tx<'_>, owed: &OwedHistory) -> Result<Option<Shared
                 break;
             }
             rest.through = message.counter.saturating_sub(1);
-            if message.is_lasting() {
-                let letter =
-                    Letter { body: Body::Inline(message.content.clone()), ..message.letter() };
-                segment.push(SharedMessage {
-                    from: message.from,
-                    letter,
-                    unverified: message.unverified,
-                });
-            }
+            // An update's effect is in its target. The first row goes along only to show where all began.
+            let letter = match message.update {
+                None if message.is_lasting() => Letter {
+                    body: Body::Inline(Box::new(message.content.clone())),
+                    ..message.letter()
+                },
+                Some(_) if message.counter == 1 => Letter {
+                    update: Some(Box::new(Update::Spent)),
+                    ..Letter::new(message.id, 1, message.sent_at, Content::default())
+                },
+                _ => continue,
+            };
+            let StoredMessage { from, unverified, reactions, .. } = message;
+            let reactions = reactions.into_iter().map(|(who, (_, given))| (who, given)).collect();
+            segment.push(SharedMessage { from, letter, unverified, reactions });
         }
     }
     let Some(prekeys) = prekeys.filter(|_| !segment.items.is_empty()) else {

@@ -6,6 +6,8 @@
 mod asking;
 mod giving;
 
+use std::collections::BTreeMap;
+
 pub(crate) use asking::{WantedHistory, history_requests_due};
 pub use asking::{apply_shared_part, history_requests, note_history_requested};
 pub(super) use asking::{take_history_parcel, want_history};
@@ -30,6 +32,7 @@ struct SharedMessage {
     /// Its counter is the sequence.
     letter: Letter,
     unverified: bool,
+    reactions: BTreeMap<Address, Vec<String>>,
 }
 
 /// Where one part is.

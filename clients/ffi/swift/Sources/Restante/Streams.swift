@@ -1,11 +1,11 @@
 /// Values that are fetched one at a time, as the loop asks. It ends when its task is cancelled.
 public struct Updates<Element: Sendable>: AsyncSequence, AsyncIteratorProtocol, Sendable {
     /// A value, and the means to get the one after it.
-    fileprivate typealias Step = (value: Element, rest: Updates<Element>)
+    typealias Step = (value: Element, rest: Updates<Element>)
 
     private let fetch: @Sendable () async throws -> Step?
 
-    fileprivate init(_ fetch: @escaping @Sendable () async throws -> Step?) {
+    init(_ fetch: @escaping @Sendable () async throws -> Step?) {
         self.fetch = fetch
     }
 

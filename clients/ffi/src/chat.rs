@@ -1,0 +1,167 @@
+//! Reactions, edits, retractions, typing, profiles, and how a chat is kept.
+
+use std::time::SystemTime;
+
+use restante::MessageChange;
+
+use crate::{
+    Client, Message, Status,
+    error::Result,
+    messages::pick,
+    model::{sdk_time, system_time},
+};
+
+/// What someone says of themselves. It is their claim: only the address is verified.
+#[derive(uniffi::Record)]
+pub struct UserProfile {
+    pub address: String,
+    /// One line, without control characters.
+    pub name: Option<String>,
+    /// One line, without control characters.
+    pub about: Option<String>,
+    /// Set once `avatar` has a picture. It is another for each picture, so it can key a cache.
+    pub avatar: Option<String>,
+}
+
+/// Someone, as a screen shows them.
+#[derive(uniffi::Record)]
+pub struct Participant {
+    /// It is verified, and the name is not.
+    pub address: String,
+    /// The name in their profile, or else their address.
+    pub name: String,
+    /// Set once `avatar` has a picture. It is another for each picture, so it can key a cache.
+    pub avatar: Option<String>,
+}
+
+/// How the user keeps one chat. It holds on all of the account's devices.
+#[derive(uniffi::Record)]
+pub struct ChatPreferences {
+    /// It makes no notification before this time.
+    #[uniffi(default = None)]
+    pub muted_until: Option<SystemTime>,
+    #[uniffi(default = false)]
+    pub pinned: bool,
+    #[uniffi(default = false)]
+    pub archived: bool,
+    /// It is shown as unread until it is next read.
+    #[uniffi(default = false)]
+    pub marked_unread: bool,
+    /// Text that has not been sent: at most 8 KiB.
+    #[uniffi(default = "")]
+    pub draft: String,
+}
+
+#[uniffi::export]
+impl Client {
+    /// Adds a reaction to a message, and returns as `send` does. The status is that of the reaction.
+    pub async fn react(&self, message: Message, emoji: String) -> Result<Status> {
+        self.change(&message, MessageChange::React(emoji)).await
+    }
+
+    /// Takes one of this account's reactions away.
+    pub async fn unreact(&self, message: Message, emoji: String) -> Result<Status> {
+        self.change(&message, MessageChange::Unreact(emoji)).await
+    }
+
+    /// Replaces the text of one of this account's messages.
+    pub async fn edit(&self, message: Message, text: String) -> Result<Status> {
+        self.change(&message, MessageChange::Edit(text)).await
+    }
+
+    /// Takes a message back for everyone. Its sender may, and so may a group's admin.
+    pub async fn retract(&self, message: Message) -> Result<Status> {
+        self.change(&message, MessageChange::Retract).await
+    }
+
+    /// A message as it now stands. It uses no network.
+    pub async fn reload(&self, message: Message) -> Result<Message> {
+        let message = pick(&message)?;
+        self.run(|sdk| async move { Ok(sdk.message(message)?.into()) }).await
+    }
+
+    /// Says that the user is typing. Call it on every keystroke: it posts once in four seconds.
+    pub async fn typing(&self, chat: String) -> Result<()> {
+        self.run(|sdk| async move { sdk.typing(&sdk.parse_chat(&chat)?).await }).await
+    }
+
+    /// What someone says of themselves, as far as it has come here. It uses no network.
+    pub async fn profile(&self, address: String) -> Result<UserProfile> {
+        self.run(|sdk| async move { Ok(sdk.profile(&sdk.parse_address(&address)?)?.into()) }).await
+    }
+
+    /// Replaces those parts of this account's profile that are given, and sends it to its contacts and
+    /// groups. An empty part is removed. A name has at most 128 bytes, and a picture 256 KiB.
+    #[uniffi::method(default(name = None, about = None, avatar = None))]
+    pub async fn set_profile(
+        &self,
+        name: Option<String>,
+        about: Option<String>,
+        avatar: Option<Vec<u8>>,
+    ) -> Result<UserProfile> {
+        let mut update = restante::ProfileUpdate::default();
+        (update.name, update.about, update.avatar) = (name, about, avatar);
+        self.run(|sdk| async move { Ok(sdk.set_profile(update).await?.into()) }).await
+    }
+
+    /// The picture of a person or a group. It uses no network.
+    pub async fn avatar(&self, chat: String) -> Result<Option<Vec<u8>>> {
+        self.run(|sdk| async move { sdk.avatar(&sdk.parse_chat(&chat)?) }).await
+    }
+
+    /// How the user keeps a chat. It uses no network.
+    pub async fn chat_preferences(&self, chat: String) -> Result<ChatPreferences> {
+        self.run(|sdk| async move { Ok(sdk.chat_preferences(&sdk.parse_chat(&chat)?)?.into()) })
+            .await
+    }
+
+    /// Replaces how a chat is kept. To change one thing, start from the current preferences.
+    pub async fn set_chat_preferences(
+        &self,
+        chat: String,
+        preferences: ChatPreferences,
+    ) -> Result<()> {
+        let ChatPreferences { muted_until, pinned, archived, marked_unread, draft } = preferences;
+        let change = move |it: &mut restante::ChatPreferences| {
+            (it.muted_until, it.pinned, it.archived) =
+                (muted_until.map(sdk_time), pinned, archived);
+            (it.marked_unread, it.draft) = (marked_unread, draft);
+        };
+        self.run(|sdk| async move {
+            sdk.set_chat_preferences(&sdk.parse_chat(&chat)?, change).map(drop)
+        })
+        .await
+    }
+}
+
+impl Client {
+    async fn change(&self, message: &Message, change: MessageChange) -> Result<Status> {
+        let message = pick(message)?;
+        self.run(|sdk| async move { Ok(sdk.change_message(message, change).await?.into()) }).await
+    }
+}
+
+impl From<restante::UserProfile> for UserProfile {
+    fn from(it: restante::UserProfile) -> Self {
+        Self { address: it.address.to_string(), name: it.name, about: it.about, avatar: it.avatar }
+    }
+}
+
+impl From<restante::Person> for Participant {
+    fn from(it: restante::Person) -> Self {
+        Self { address: it.address.to_string(), name: it.name, avatar: it.avatar }
+    }
+}
+
+impl From<restante::ChatPreferences> for ChatPreferences {
+    fn from(it: restante::ChatPreferences) -> Self {
+        let restante::ChatPreferences { pinned, archived, marked_unread, draft, .. } = it;
+        Self {
+            muted_until: it.muted_until.map(system_time),
+            pinned,
+            archived,
+            marked_unread,
+            draft,
+        }
+    }
+}
