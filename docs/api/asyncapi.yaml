@@ -135,6 +135,24 @@ channels:
           type: object
           required: [type]
           properties: {type: {type: string, const: nudge}}
+      push_typing:
+        summary: The contact who has this mailbox's send address is typing
+        payload:
+          type: object
+          required: [type, queue, body]
+          properties:
+            type: {type: string, const: typing}
+            queue: {$ref: openapi.yaml#/components/schemas/QueueId}
+            body: {$ref: openapi.yaml#/components/schemas/Blob}
+      push_group_typing:
+        summary: A member of this conversation is typing. It comes on the inbox's socket
+        payload:
+          type: object
+          required: [type, uri, body]
+          properties:
+            type: {type: string, const: group_typing}
+            uri: {$ref: openapi.yaml#/components/schemas/ConversationUri}
+            body: {$ref: openapi.yaml#/components/schemas/Blob}
       push_presence:
         summary: A watched contact has come or gone
         payload:
@@ -282,6 +300,8 @@ operations:
     messages:
       - {$ref: '#/channels/socket/messages/push_entry'}
       - {$ref: '#/channels/socket/messages/push_nudge'}
+      - {$ref: '#/channels/socket/messages/push_typing'}
+      - {$ref: '#/channels/socket/messages/push_group_typing'}
       - {$ref: '#/channels/socket/messages/push_presence'}
       - {$ref: '#/channels/socket/messages/push_signal'}
 

@@ -511,6 +511,24 @@ paths:
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
+  /mailboxes/typing:
+    post:
+      operationId: postTyping
+      tags: [Posting]
+      summary: Push a typing notice to the socket that listens to a mailbox
+      security: []
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PostTyping'}}}
+      responses:
+        '202':
+          description: Accepted, whether or not anyone is told.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '413': {$ref: '#/components/responses/TooLarge'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
   /inbox/drain:
     post:
       operationId: drainInbox
@@ -1124,6 +1142,27 @@ paths:
         '404': {$ref: '#/components/responses/NotFound'}
         '413': {$ref: '#/components/responses/TooLarge'}
         '422': {$ref: '#/components/responses/OverBudget'}
+        '429': {$ref: '#/components/responses/RateLimited'}
+        '503': {$ref: '#/components/responses/Unavailable'}
+
+  /conversations/typing:
+    post:
+      operationId: postGroupTyping
+      tags: [Conversations]
+      summary: Push a typing notice to the other members' sockets, if there are at most 32 members
+      security: [{proof: []}]
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: '#/components/schemas/PostGroupTyping'}}}
+      responses:
+        '202':
+          description: Accepted, whether or not anyone is told.
+          content: {application/json: {schema: {$ref: '#/components/schemas/Empty'}}}
+        '400': {$ref: '#/components/responses/BadRequest'}
+        '401': {$ref: '#/components/responses/Unauthenticated'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+        '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '429': {$ref: '#/components/responses/RateLimited'}
         '503': {$ref: '#/components/responses/Unavailable'}
 
@@ -1929,6 +1968,13 @@ components:
         mailbox: {$ref: '#/components/schemas/Capability'}
         body: {$ref: '#/components/schemas/Blob'}
         wake: {type: boolean}
+    PostTyping:
+      description: '`body` has at most 1 KiB, and is never stored.'
+      type: object
+      required: [mailbox, body]
+      properties:
+        mailbox: {$ref: '#/components/schemas/Capability'}
+        body: {$ref: '#/components/schemas/Blob'}
     Ack:
       description: '`sender` made the ack, and `recipient` wrote the message. The fields are verified as the text that was signed.'
       type: object
@@ -2325,6 +2371,7 @@ components:
         proposal: {$ref: '#/components/schemas/Proposal'}
         next_key: {$ref: '#/components/schemas/PublicKey'}
         signature: {$ref: '#/components/schemas/Signature'}
+        after: {$ref: '#/components/schemas/Count', description: The last message sequence before this revision. No signature covers it.}
     SetAdmission:
       type: object
       required: [uri]
@@ -2436,6 +2483,7 @@ components:
         devices: {$ref: '#/components/schemas/Count'}
         body: {$ref: '#/components/schemas/GroupBody'}
         parcels: {$ref: '#/components/schemas/Parcels'}
+        silent: {type: boolean, description: The message wakes no phone. Leave it out if false.}
       additionalProperties: false
     Sequenced:
       type: object
@@ -2536,6 +2584,13 @@ components:
         conversation: {$ref: '#/components/schemas/ConversationId'}
         sequence: {$ref: '#/components/schemas/Count'}
         note: {$ref: '#/components/schemas/Note'}
+    PostGroupTyping:
+      description: '`body` has at most 1 KiB, and is never stored.'
+      type: object
+      required: [conversation, body]
+      properties:
+        conversation: {$ref: '#/components/schemas/ConversationId'}
+        body: {$ref: '#/components/schemas/Blob'}
     FetchFanout:
       type: object
       required: [conversation, sequence]
@@ -2695,6 +2750,17 @@ components:
                       - {type: array, items: {$ref: '#/components/schemas/DeviceCopy'}}
                     minItems: 2
                     maxItems: 2
+                silent: {type: boolean, description: The message wakes no phone.}
+        - type: object
+          required: [typing]
+          properties:
+            typing:
+              description: For the sockets of these members. The answer's `states` is empty.
+              type: object
+              required: [recipients, body]
+              properties:
+                recipients: {type: array, items: {$ref: '#/components/schemas/Address'}, maxItems: 32}
+                body: {$ref: '#/components/schemas/Blob'}
         - type: object
           required: [invitation]
           properties:
