@@ -86,6 +86,8 @@ def test_every_action_is_as_described(relay: Relay) -> None:
         for action in ("cover", "post"):
             assert sender.act(action, {"mailbox": mailbox, "body": body})["body"]["stored"]
         assert mailboxes.push("entry")["entry"]["body"] == b64(body)
+        relay.post("/mailboxes/typing", {"mailbox": mailbox, "body": body})
+        assert mailboxes.push("typing")["body"] == b64(body)
 
         for each in (sender, mailboxes):
             each.act("join", {"room": room})
@@ -94,5 +96,6 @@ def test_every_action_is_as_described(relay: Relay) -> None:
         sender.act("leave", {"room": room})
         assert sender.push("presence")["online"]
 
-    # A nudge follows only a push that failed.
-    assert set(ASYNCAPI["channels"]["socket"]["messages"]) - seen == {"push_nudge"}
+    # A nudge follows only a push that failed, and this peer's groups have one member.
+    unseen = set(ASYNCAPI["channels"]["socket"]["messages"]) - seen
+    assert unseen == {"push_nudge", "push_group_typing"}

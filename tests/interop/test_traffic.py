@@ -92,6 +92,9 @@ def use_the_cli(folder: Path, relays: str, a: str, b: str) -> None:
     [sent] = alice("send", uri, "Welcome")
     alice("group", "fanout", uri, f"--id={sent['id']}", "--wait")
     bob("read", uri)
+    bob("react", sent["id"], "+1")
+    alice("typing", uri)
+    alice("typing", "bob.b.test")
     alice("group", "dead-letters", uri)
 
     # Alice's relay tells this group's authority of her recovery.

@@ -7,6 +7,7 @@
 )]
 
 mod backup;
+mod chat;
 mod commands;
 mod devices;
 mod direct;

@@ -37,6 +37,10 @@ async fn fixed_seeds_break_no_promise() {
     assert_eq!((number(&total, "/seeds"), number(&total, "/violations")), (3, 0));
     let (messages, faults) = (number(&total, "/messages"), number(&total, "/faults"));
     assert!(messages >= 30 && faults >= 10, "the runs did next to nothing: {total}");
+    assert!(
+        number(&total, "/actions/reactions") > 0 && number(&total, "/actions/edits") > 0,
+        "{total}"
+    );
 
     let causes = ["gap_deleted", "gap_no_holder", "expired", "no_trace", "blocked", "ended"];
     let others = ["/messages", "/faults", "/gaps", "/consents"].map(str::to_owned);

@@ -1,6 +1,7 @@
 // Sends back whatever it is sent, and joins any group: ExampleKt RELAY_URL NAME
 import java.nio.file.Files
 import java.security.SecureRandom
+import kotlinx.coroutines.flow.first
 import kotlinx.coroutines.runBlocking
 import restante.*
 
@@ -17,7 +18,9 @@ fun main(args: Array<String>): Unit = runBlocking {
     client.events().collect { event ->
         when (event) {
             is Event.MessageReceived -> {
-                val message = event.message
+                // A screen would go on collecting the timeline's states, and draw their rows.
+                val state = client.timeline(event.message.chat, event.message).use { it.states().first() }
+                val message = state.rows.mapNotNull { it.message }.last { it.id == event.message.id }
                 client.markRead(message.chat)
                 val path = message.file?.let { "$folder/${message.id}" }
                 if (path != null) client.download(message, path)

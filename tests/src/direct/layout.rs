@@ -132,7 +132,7 @@ fn sources(package: &str) -> Vec<(PathBuf, String)> {
     let folder = root().join(package).join("src");
     let mut sources = Vec::new();
     for (path, bytes) in files_under(&folder) {
-        let is_test = ["fixture.rs", "bounds", "convergence.rs"]
+        let is_test = ["fixture.rs", "bounds", "convergence"]
             .iter()
             .any(|it| path.starts_with(folder.join(it)));
         if path.extension().is_none_or(|end| end != "rs") || is_test {

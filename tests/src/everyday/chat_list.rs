@@ -50,7 +50,8 @@ async fn the_command_lists_an_empty_group_until_it_is_left() {
     alice.set_disappearing(&Chat::Group(uri.clone()), Some(HOUR)).await.unwrap();
     world.settle(&[&alice, &laptop]).await;
     for device in [&alice, &laptop] {
-        let expected = json!({ "chat": uri, "unread": 0, "disappear_after_secs": 3600 });
+        let expected =
+            json!({ "chat": uri, "unread": 0, "title": "Lunch", "disappear_after_secs": 3600 });
         assert_eq!(device.cli().one(&["chats"]).await, expected);
     }
     alice.leave_group(&uri).await.unwrap();

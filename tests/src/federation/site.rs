@@ -59,7 +59,7 @@ impl Deref for Site {
 
 impl Site {
     /// Registers someone who can reach the other sites.
-    pub(super) async fn resident(&self, name: &str) -> Person {
+    pub(crate) async fn resident(&self, name: &str) -> Person {
         self.resident_with(name, |_, _| {}).await
     }
 

@@ -97,7 +97,7 @@ fn a_later_relays_pages_and_pushes_are_read_entry_by_entry() {
 
 #[test]
 fn an_unknown_frame_is_ignored_and_an_unknown_refusal_keeps_its_message() {
-    assert!(matches!(frame(&json!({ "type": "typing", "from": "bob" })), ServerFrame::Unknown));
+    assert!(matches!(frame(&json!({ "type": "waving", "from": "bob" })), ServerFrame::Unknown));
 
     let refusal =
         json!({ "type": "error", "id": 1, "error": "unpaid", "message": "pay", "due": 5 });

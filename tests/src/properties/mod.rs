@@ -1,6 +1,6 @@
 //! Each parser against seeded input. `fuzz/` runs the same checks under libFuzzer.
 
-mod parsers;
+pub(crate) mod parsers;
 
 use parsers::Parser;
 use proptest::{
@@ -24,7 +24,7 @@ macro_rules! parsers {
     )*};
 }
 
-parsers!(authorization ciphertext entries frames names requests secrets text);
+parsers!(authorization ciphertext entries frames names photos requests secrets text);
 
 #[tokio::test(flavor = "multi_thread")]
 async fn archive() {

@@ -66,7 +66,7 @@ fn every_route_of_the_template_is_described() {
         conversation::{
             SetAdmission, Revise, SyncConversation, FetchMembers, AnnounceKeys, Invite,
             SignParcels, PostMessage, PostNote, FetchFanout, ListDeadLetters, ListAdmissions,
-            FetchBacklog, CheckMembers, WithdrawInvitation
+            FetchBacklog, CheckMembers, WithdrawInvitation, PostGroupTyping
         },
         federation::{Vouch, Provide, MemberChanged, Forward, ForwardChunk},
         lookup::{Describe, Lookup},
@@ -75,7 +75,7 @@ fn every_route_of_the_template_is_described() {
             CloseMailboxes
         },
         media::{CreateMedia, SignUploads, SignDownloads},
-        post::{PostIdentified, PostAcks, PostSealed, PostAnonymous, PostCover},
+        post::{PostIdentified, PostAcks, PostSealed, PostAnonymous, PostCover, PostTyping},
         queue::{DrainInbox, ReleaseInbox},
         wake::{SetInboxWake, SetMailboxWake}
     );

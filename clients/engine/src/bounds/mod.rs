@@ -1,6 +1,7 @@
 //! Tests at the edge of the bounds that span several modules.
 
 mod changes;
+mod chat;
 mod direct;
 mod groups;
 

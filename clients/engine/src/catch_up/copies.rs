@@ -10,7 +10,7 @@ use crate::{
     link::{CopyOf, Packet, append_packet},
     model::{Chat, Route, State},
     tx::Tx,
-    wire::{Held, INLINE_BYTES, MessageCopy, OwnView, Payload},
+    wire::{Held, INLINE_BYTES, MessageCopy, OwnView, Payload, Update},
 };
 
 /// How often in a day one message is sent again to one device, so that nobody can ask without end.
@@ -87,10 +87,12 @@ fn make_copy(tx: &Tx<'_>, peer: &Peer, of: &CopyOf) -> Result<Option<MessageCopy
         route: message.as_ref().map_or(Route::Anonymous, |message| message.route),
         wrote,
     });
-    // An update is not shown, so one that cannot be given makes no gap.
-    let is_update = message.as_ref().is_some_and(|message| message.update.is_some());
+    // One that cannot be given makes a gap only if the reader may now show words that they had taken back.
+    let update = message.as_ref().and_then(|message| message.update.as_deref());
+    let is_minor =
+        update.is_some_and(|it| !matches!(it, Update::Edit { .. } | Update::Retract { .. }));
     let held = match message {
-        _ if view.is_none() && of.from != me && is_update => return Ok(None),
+        _ if view.is_none() && of.from != me && is_minor => return Ok(None),
         _ if view.is_none() && of.from != me => Held::Yours { id, counter, sent_at },
         Some(message) => Held::Letter(Box::new(message.letter())),
         None => Held::Deleted { id, counter, sent_at },

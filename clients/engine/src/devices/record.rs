@@ -142,7 +142,13 @@ pub fn seal_recovery_record(tx: &Tx<'_>) -> Result<(u64, SaveRecord)> {
     }
     let mut plaintext = cbor::encode(&record);
     while plaintext.len() + SEALING > limits::RECOVERY_RECORD_BYTES {
-        // A recovery can do without mailboxes and strangers, so they go first.
+        // A recovery can do without pins and mutes, mailboxes and strangers, so they go first.
+        if let Some(OwnNote::Preferences(_)) = record.choices.last() {
+            let first = record.choices.partition_point(|it| !matches!(it, OwnNote::Preferences(_)));
+            record.choices.truncate(first.midpoint(record.choices.len()));
+            plaintext = cbor::encode(&record);
+            continue;
+        }
         if record.mailboxes.is_empty() {
             tracing::warn!(
                 "the recovery record is full, and leaves out the newest contacts and groups"

@@ -26,9 +26,12 @@ use crate::{
     deferred::{Wait, wake},
     error::Result,
     events::set_aside,
-    history::{InGroup, NOBODY, StoredMessage, find_message, has_chat, has_had, store_message},
+    history::{
+        InGroup, NOBODY, StoredMessage, find_message, has_chat, has_had, revive_update,
+        store_message,
+    },
     identity::{is_in_doubt, load_contact},
-    model::{Chat, GroupStanding, Route, Standing},
+    model::{Chat, GroupStanding, Route, Standing, State},
     tx::Tx,
     wire::{Body, Letter},
 };
@@ -118,8 +121,13 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
     if let Some(parcel) = &message.parcel {
         take_parcel(tx, group, parcel, Some(message))?;
     }
-    if let Some(sent) = find_message(tx, &chat, &me, message.id)?.filter(|_| own) {
-        return note_sequenced(tx, uri, sent.row, message.sequence).map(|()| None);
+    let sent = find_message(tx, &chat, &me, message.id)?.filter(|_| own);
+    if let Some(sent) = &sent {
+        note_sequenced(tx, uri, sent.row, message.sequence)?;
+        // An update that was given up here has been undone, and yet holds for everyone else.
+        if sent.update.is_none() || sent.state() != Some(State::Failed) {
+            return Ok(None);
+        }
     }
     let unreadable = |reason| set_aside(tx, &message.body, reason, author).map(|()| None);
     let pin = author
@@ -188,25 +196,26 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
     } else {
         0
     };
-    store_message(
-        tx,
-        StoredMessage {
-            counter: message.sequence.min(StoredMessage::UNSEQUENCED - 1),
-            unverified,
-            quiet: !own
-                && (group.shared.preferences.quarantined
-                    || load_contact(tx, &from)?.standing == Standing::Blocked),
-            group: Some(InGroup {
-                key: id,
-                index,
-                revision: message.revision,
-                others,
-                delivered: 0,
-                read: 0,
-            }),
-            ..StoredMessage::arrived(tx, &chat, &from, letter, Route::Conversation, own)
-        },
-    )?;
+    let arrived = StoredMessage {
+        counter: message.sequence.min(StoredMessage::UNSEQUENCED - 1),
+        unverified,
+        quiet: !own
+            && (group.shared.preferences.quarantined
+                || load_contact(tx, &from)?.standing == Standing::Blocked),
+        group: Some(InGroup {
+            key: id,
+            index,
+            revision: message.revision,
+            others,
+            delivered: 0,
+            read: 0,
+        }),
+        ..StoredMessage::arrived(tx, &chat, &from, letter, Route::Conversation, own)
+    };
+    match sent {
+        Some(failed) => revive_update(tx, StoredMessage { row: failed.row, ..arrived })?,
+        None => drop(store_message(tx, arrived)?),
+    }
     if own && let Some(sent) = find_message(tx, &chat, &me, message.id)? {
         excuse_earlier_departures(tx, uri, sent)?;
         wake(tx, &Wait::OwnMessage(uri))?;

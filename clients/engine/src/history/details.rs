@@ -158,14 +158,17 @@ pub(super) fn take_details(tx: &Tx<'_>, mut row: StoredMessage) -> Result<()> {
         return Ok(());
     }
     tx.touch(Job::Announce(row.chat.clone()));
-    if row.unverified {
+    // A seat gives the right to change a group, whether or not the user has trusted its keys.
+    if row.unverified && !details.of_group {
         return spend(tx, row);
     }
     let picture = row.content.avatar.take();
     if !is_failed {
         if !details.of_group {
             // Or nobody who has the address later could replace it.
-            details.version = details.version.min((tx.now + limits::DAY).millis());
+            if row.from != load_me(tx)?.address {
+                details.version = details.version.min((tx.now + limits::DAY).millis());
+            }
         } else if !(1..=row.counter).contains(&details.version) {
             details.version = row.counter;
             note_group_change(tx, &row, &details)?;

@@ -40,7 +40,7 @@ use crate::{
     events::{emit_message, emit_unreadable, journal_tick},
     jobs::Job,
     link::{compare_with_own_devices, tell_own_devices},
-    model::{Chat, Message, MessageRef, ReadReceiptPolicy},
+    model::{Chat, Message, MessageRef, ReadReceiptPolicy, State},
     tx::Tx,
     wire::{Content, IDS_PER_RECEIPT, OwnNote, Update},
 };
@@ -141,6 +141,10 @@ pub(crate) fn start_timer(tx: &Tx<'_>, message: &mut StoredMessage) {
 /// One that is still queued first fails with `reason`, so that the app hears of it.
 pub(crate) fn erase_message(tx: &Tx<'_>, mut message: StoredMessage, reason: &str) -> Result<()> {
     fail_message(tx, &mut message, reason)?;
+    // An edit would carry words that were never sent, or that are to disappear.
+    if message.has_echo && (message.state() == Some(State::Failed) || message.lifetime.is_some()) {
+        cancel_updates(tx, &message)?;
+    }
     end_uploads(tx, message.row)?;
     delete_message(tx, &message)
 }
@@ -216,6 +220,17 @@ pub(crate) fn store_message(tx: &Tx<'_>, mut message: StoredMessage) -> Result<b
         owe_receipt(tx, &message, AckState::DeliveredClient)?;
     }
     Ok(true)
+}
+
+/// Puts an update in the row that it had before it failed.
+pub(crate) fn revive_update(tx: &Tx<'_>, mut update: StoredMessage) -> Result<()> {
+    update.clean()?;
+    start_timer(tx, &mut update);
+    save_message(tx, &mut update)?;
+    if update.incomplete {
+        tx.touch(Job::FetchText { message: update.row, from: update.from.clone() });
+    }
+    settle(tx, &mut update, true)
 }
 
 /// Whether a message is in the history, or has been.

@@ -78,6 +78,7 @@ pub struct GroupPreferences {
     pub muted: bool,
     /// A message that mentions this account notifies even while the group is muted. The relay cannot
     /// see a mention, so it then wakes the phone for every message, and the client decides.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub mentions_through_mute: bool,
     /// Its mail goes into the history with no event, no wake and no receipt.
     pub quarantined: bool,

@@ -11,8 +11,8 @@ use crate::{
     events::journal_tick,
     groups::open_group,
     history::{
-        Source, StoredMessage, Ticks, Upload, load_chat, next_in_chat, queued_count, save_message,
-        save_uploads, sent_message, start_timer, take_held_uploads, with_echo,
+        Source, StoredMessage, Ticks, Upload, advance_ticks, load_chat, next_in_chat, queued_count,
+        save_message, save_uploads, sent_message, start_timer, take_held_uploads, with_echo,
     },
     identity::load_contact,
     jobs::Job,
@@ -89,6 +89,12 @@ pub fn retry_message(tx: &Tx<'_>, id: MessageId) -> Result<Queued> {
     check_not_retracted(&with_echo(tx, message.clone())?)?;
     let chat = message.chat.clone();
     open_chat(tx, &chat)?;
+    if message.sequence().is_some() {
+        // Its post was on its way when it was given up, and has arrived.
+        message.ticks.iter_mut().for_each(|it| (it.state, it.reason) = (State::Queued, None));
+        advance_ticks(tx, &mut message, State::DeliveredRecipientRelay)?;
+        return Ok(Queued { row: message.row, id, chat, has_uploads: false });
+    }
     let uploads = match take_held_uploads(tx, message.row)? {
         None if message.content.files().next().is_some() => {
             let text = "the message's files are no longer kept; send them again";

@@ -94,6 +94,11 @@ pub(super) fn patches(head: &[u8], size: u64, read: Read<'_>) -> Result<Vec<Patc
             start: vec![0, 0, 0, 0, b'f', b'r', b'e', b'e'],
             fill: 0,
         });
+    } else if offset < size
+        && !read(offset..size.min(offset + 8))?.ends_with(b"mdat")
+        && has_mark(&read_whole(offset..size, read)?)
+    {
+        return Err(refusal("this damaged video"));
     }
     Ok(patches)
 }

@@ -18,6 +18,8 @@ use crate::error::{Error, ErrorCode, Result};
 const MARKS: [&[u8]; 7] =
     [b"Exif\0\0", b"GPSLatitude", b"location.ISO6709", b"\xa9xyz", b"loci", b"GPMF", b"gps "];
 
+const TAGS_BYTES: u64 = 1 << 20;
+
 /// Gives these bytes of the file.
 pub type Read<'a> = &'a mut dyn FnMut(Range<u64>) -> Result<Vec<u8>>;
 
@@ -64,6 +66,17 @@ pub fn clean(size: u64, read: Read<'_>) -> Result<Cleaned> {
             .any(|it| head.starts_with(it)) =>
         {
             return Err(refusal("this raw photo"));
+        }
+        // Matroska and WebM have their tags at either end.
+        [0x1a, 0x45, 0xdf, 0xa3, ..] => {
+            let ends =
+                [read(0..size.min(TAGS_BYTES))?, read(size.saturating_sub(TAGS_BYTES)..size)?];
+            let has_place = ends.iter().any(|end| contains(end, b"LOCATION"));
+            return if has_place {
+                Err(refusal("this video"))
+            } else {
+                Ok(Cleaned::Patched(Vec::new()))
+            };
         }
         _ => return boxes::patches(&head, size, read).map(Cleaned::Patched),
     };

@@ -68,9 +68,9 @@ pub(super) fn entries(tx: &Tx<'_>, is_new: bool) -> Result<Vec<Entry>> {
 
 /// For the recovery record: the read-receipt policy, the settings, the devices, the timers, and how each chat is kept.
 pub(crate) fn choices(tx: &Tx<'_>) -> Result<Vec<OwnNote>> {
-    let notes = choice_entries(tx)?.into_iter().map(|entry| match entry.note {
-        OwnNote::Preferences(chat) => OwnNote::Preferences(chat.without_draft()),
-        other => other,
+    let notes = choice_entries(tx)?.into_iter().filter_map(|entry| match entry.note {
+        OwnNote::Preferences(chat) => chat.without_draft().map(OwnNote::Preferences),
+        other => Some(other),
     });
     Ok(notes.collect())
 }

@@ -41,9 +41,10 @@ impl ChatEntry {
         }
     }
 
-    /// As the recovery record has it, which holds no text of a message.
-    pub(super) fn without_draft(self) -> Self {
-        Self { draft: Default::default(), ..self }
+    /// As the recovery record has it, which holds no text of a message. Absent if nothing else was chosen.
+    pub(super) fn without_draft(self) -> Option<Self> {
+        let stamps = [self.muted_until.0, self.pinned.0, self.archived.0, self.marked_unread.0];
+        (stamps != [Stamp::default(); 4]).then_some(Self { draft: Default::default(), ..self })
     }
 }
 

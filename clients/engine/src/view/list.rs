@@ -10,14 +10,19 @@ use restante_db::{Row, Table};
 use restante_protocol::Address;
 use serde::Serialize;
 
-use super::{Mark, Person, heading, person, rows::preview};
+use super::{Mark, Person, heading, person, rows::preview, timeline::END};
 use crate::{
     account::load_me,
     error::Result,
     groups::Group,
-    history::{chat_tag, query_messages, show_message, timer_of, unread_counts},
+    history::{
+        StoredMessage, chat_tag, load_message, query_messages, show_message, timer_of,
+        unread_counts,
+    },
     identity::{is_request, load_contact},
-    model::{Chat, ChatPreferences, GroupPreferences, GroupStanding, Message, Query, Standing},
+    model::{
+        Chat, ChatPreferences, GroupPreferences, GroupStanding, Message, Query, Standing, State,
+    },
     replica::chat_preferences,
     tx::Tx,
 };
@@ -157,10 +162,7 @@ pub(crate) fn place_chats(tx: &Tx<'_>) -> Result<()> {
 fn place_chat(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let (key, ChatPreferences { pinned, archived, draft, .. }) =
         (chat_tag(tx, chat), chat_preferences(tx, chat)?);
-    let sql = "SELECT stored_at, row FROM messages INDEXED BY messages_chat \
-               WHERE chat = ? AND kind <= 1 AND NOT incomplete ORDER BY position DESC LIMIT 1";
-    let newest =
-        tx.rows(sql, [key], |row| Ok((row.get::<_, u64>(0)?, row.get::<_, Row>(1)?)))?.pop();
+    let newest = newest_row(tx, chat)?;
     if newest.is_none() && !pinned && draft.is_empty() && !is_member(tx, chat)? {
         return tx.execute("DELETE FROM chats WHERE key = ?", [key]).map(drop);
     }
@@ -172,6 +174,24 @@ fn place_chat(tx: &Tx<'_>, chat: &Chat) -> Result<()> {
     let values =
         (key, archived, pinned, active, tx.now.millis(), last.unwrap_or(0), tx.seal(&key, chat));
     tx.execute(sql, values).map(drop)
+}
+
+/// When a chat's last message was stored, and its row. In a group, one that has failed sorts after all that
+/// have been sent, so it counts only while it is the latest.
+fn newest_row(tx: &Tx<'_>, chat: &Chat) -> Result<Option<(u64, Row)>> {
+    let sql = "SELECT stored_at, row, state IS ? FROM messages INDEXED BY messages_chat \
+               WHERE chat = ? AND position < ? AND kind <= 1 AND NOT incomplete ORDER BY position DESC LIMIT 1";
+    let last_before = |end: &[u8]| {
+        let values = (State::Failed as u8, chat_tag(tx, chat), end);
+        Result::Ok(tx.rows(sql, values, |row| Ok(((row.get(0)?, row.get(1)?), row.get(2)?)))?.pop())
+    };
+    match (last_before(&END)?, chat) {
+        (Some((failed, true)), Chat::Group(_)) => {
+            let drafts = [&[0; 4][..], &StoredMessage::UNSEQUENCED.to_be_bytes()].concat();
+            Ok(last_before(&drafts)?.map(|(sent, _)| sent).max(Some(failed)))
+        }
+        (last, _) => Ok(last.map(|(last, _)| last)),
+    }
 }
 
 fn chat_row(tx: &Tx<'_>, chat: Chat) -> Result<ChatRow> {
@@ -198,8 +218,15 @@ fn chat_row(tx: &Tx<'_>, chat: Chat) -> Result<ChatRow> {
 }
 
 fn last_message(tx: &Tx<'_>, chat: &Chat) -> Result<Option<Message>> {
-    let newest = Query { limit: Some(1), ..Query::chat(chat.clone()) };
-    query_messages(tx, &newest, false)?.pop().map(|last| show_message(tx, last)).transpose()
+    let last = newest_row(tx, chat)?.map(|(_, row)| load_message(tx, row)).transpose()?.flatten();
+    // It may have expired, or be damaged.
+    let last = match last.filter(|it| it.expires.is_none_or(|at| at > tx.now)) {
+        None => {
+            query_messages(tx, &Query { limit: Some(1), ..Query::chat(chat.clone()) }, false)?.pop()
+        }
+        last => last,
+    };
+    last.map(|last| show_message(tx, last)).transpose()
 }
 
 fn is_muted(tx: &Tx<'_>, chat: &ChatPreferences, group: &GroupPreferences) -> bool {

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     error::{Error, ErrorCode, Result},
     history::{chat_tag, load_message, picked_message},
-    model::{Chat, MessageRef},
+    model::{Chat, MessageRef, State},
     tx::Tx,
 };
 
@@ -20,7 +20,7 @@ const PAGED_ROWS: usize = 1_000;
 /// New messages drop the oldest rows only past this many, so that none goes while it is being read.
 const MOST_ROWS: usize = 2 * PAGED_ROWS;
 /// It sorts after every position.
-const END: [u8; 40] = [u8::MAX; 40];
+pub(super) const END: [u8; 40] = [u8::MAX; 40];
 
 /// Where in a chat a timeline is to be.
 #[derive(Clone, Debug)]
@@ -197,8 +197,22 @@ impl TimelineWindow {
                     None => continue,
                 },
             };
-            self.rows.push(row);
-            self.slots.push(slot);
+            // Nobody else has one that was retracted before it had left.
+            if !row
+                .message
+                .as_ref()
+                .is_some_and(|it| it.retracted && it.state == Some(State::Failed))
+            {
+                self.rows.push(row);
+                self.slots.push(slot);
+            }
+        }
+        // A device that was away has learned late of what happened.
+        for at in (1..self.rows.len()).rev() {
+            let next = self.rows[at].time;
+            if self.rows[at - 1].activity.is_some() && self.rows[at - 1].time > next {
+                Arc::make_mut(&mut self.rows[at - 1]).time = next;
+            }
         }
         Ok(self)
     }

@@ -19,6 +19,7 @@ mod network;
 mod rig;
 mod sandbox;
 mod texts;
+mod views;
 
 use std::{
     io::{self, Write},
@@ -54,6 +55,8 @@ pub(crate) enum Bench {
     Files(files::Args),
     /// Paging, searching and sending with a large history
     History(history::Args),
+    /// Opening the chat list and a timeline with a large history, and a new message while they are open
+    Views(views::Args),
     /// Time and memory to bring a large history to a new device
     Linking(linking::Args),
     /// What the backup costs in a month, for someone who writes 20 texts a day and receives 20
@@ -79,6 +82,7 @@ impl Bench {
             Self::Idle => idle::run().await,
             Self::Files(args) => files::run(args).await,
             Self::History(args) => history::run(args).await,
+            Self::Views(args) => views::run(args).await,
             Self::Linking(args) => linking::run(args).await,
             Self::Backup(args) => backup::run(args).await,
             Self::NewDevice(device) => device.run().await,

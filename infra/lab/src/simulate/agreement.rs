@@ -48,7 +48,8 @@ impl World {
         Ok(())
     }
 
-    /// Describes each letter that a device lacks, and its account's backup or its handover has.
+    /// Describes each letter that a device lacks, and its account's backup or its handover has. Then
+    /// each change to a letter that it lacks.
     pub(super) fn missing_history(&self) -> Result<Vec<String>> {
         let mut found = Vec::new();
         for person in 0..self.model.people.len() {
@@ -56,6 +57,7 @@ impl World {
             let has_backup = self.devices[first].client.has_backup()?;
             found.extend(self.model.missing_history(person, has_backup));
         }
+        found.extend(self.missing_amendments()?);
         Ok(found)
     }
 
@@ -113,7 +115,7 @@ impl World {
         for message in
             client.history(&Query::default())?.into_iter().filter(|it| it.missing.is_none())
         {
-            note(format!("{:.8} unread", message.text), &message.unread);
+            note(format!("{} ({}) unread", message.id, message.from), &message.unread);
         }
         Ok(state)
     }

@@ -80,6 +80,7 @@ impl World {
             self.catch_up(&self.model.active()).await?;
             overdue = self.open_obligations().await?;
             overdue.extend(self.model.stuck());
+            overdue.extend(self.stuck_amendments());
             if overdue.is_empty() && self.has_all_arrived()? {
                 // The backup is written once a day.
                 return Ok(self.missing_history()?.is_empty());
@@ -134,6 +135,7 @@ impl World {
             }
             let mut contacts = self.model.take_route_requests(device);
             contacts.extend(self.model.stuck_with(device));
+            contacts.extend(self.amending_with(device));
             contacts.remove(&person);
             for contact in contacts {
                 let (name, to) = (self.model.device_name(device), self.model.person_name(contact));

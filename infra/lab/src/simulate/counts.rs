@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use super::{model::Cause, world::World};
 
 /// The actions and circumstances that each line counts.
-const ACTIONS: [&str; 14] = [
+const ACTIONS: [&str; 17] = [
+    "reactions",
+    "edits",
+    "retractions",
     "revocations",
     "recoveries",
     "resets",

@@ -118,7 +118,7 @@ impl World {
 
     /// Whether a device may have yet to hear that its account has joined or has lifted a block, or
     /// that a contact is back. It may also have new keys to trust.
-    fn may_refuse(&self, device: usize, place: Place, error: &Error) -> bool {
+    pub(super) fn may_refuse(&self, device: usize, place: Place, error: &Error) -> bool {
         match place {
             Place::Group(_) => matches!(error.code(), "unknown_group" | "not_a_member"),
             Place::Person(to) => match error.code() {

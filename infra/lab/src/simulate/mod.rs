@@ -2,6 +2,7 @@
 
 mod actions;
 mod agreement;
+mod amending;
 mod audit;
 mod availability;
 mod changes;

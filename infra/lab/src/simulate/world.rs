@@ -98,6 +98,7 @@ impl World {
                 self.relays.pass(Duration::from_secs(pause)).await;
                 self.make_room_where_due().await?;
                 Box::pin(self.act()).await?;
+                Box::pin(self.amend_sometimes()).await?;
             } else {
                 Box::pin(self.conclude()).await?;
             }

@@ -6,7 +6,7 @@ use restante_protocol::{
     ack::{self, Ack, AckState},
     api::{
         Call, account, backup, changes, conversation, federation, lookup, mailbox, media,
-        post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed},
+        post::{PostAcks, PostAnonymous, PostCover, PostIdentified, PostSealed, PostTyping},
         queue, wake,
     },
     capability::{
@@ -183,6 +183,10 @@ fn queues(target: &Target) -> Vec<Row> {
             entries: entries(limits::PAGE_ENTRIES),
             mark: Some(Bytes([1; 8])),
         }),
+        route(PostTyping {
+            mailbox: SendAddress::random(rng),
+            body: Blob(vec![1; limits::TYPING_BYTES]),
+        }),
         route(changes::ReadChanges { after: Some(0) }),
         route(mailbox::FetchTokenKey {}),
         route(mailbox::IssueTokens { key: key.id, blinded: vec![key.public_key] }),
@@ -344,6 +348,10 @@ fn conversations(
                 to: target.account.identity.address.clone(),
                 sequences: (1..=limits::KEYS_PER_REQUEST as u64).collect(),
             },
+        }),
+        route(conversation::PostGroupTyping {
+            conversation: id,
+            body: Blob(vec![1; limits::TYPING_BYTES]),
         }),
         route(conversation::ListAdmissions {}),
         route(conversation::FetchBacklog { conversation: id, after: 0, before: None }),

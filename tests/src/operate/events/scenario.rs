@@ -58,6 +58,7 @@ async fn direct(world: &World, alice: &Person, bob: &Person) {
     bob.sync().await.unwrap();
     bob.download(id, &world.path("copy")).await.unwrap();
     alice.send_cover().await.unwrap();
+    alice.typing(&bob.chat()).await.unwrap();
     let link = alice.create_link(LinkOptions::default()).await.unwrap();
     alice.revoke_link(link.id()).await.unwrap();
 }
@@ -81,6 +82,7 @@ async fn group(world: &World, alice: &Person, bob: &Person) -> ConversationUri {
     let uri = group_of(alice, bob, options).await;
     let chat = Chat::Group(uri.clone());
     let id = alice.say_in(&chat, "hello, all").await.id;
+    alice.typing(&chat).await.unwrap();
     // This has the members checked, and asks for the backlog.
     alice.refresh_group(&uri).await.unwrap();
     world.settle(&[bob]).await;

@@ -5,6 +5,7 @@
 
 mod ciphertext;
 mod home;
+pub(crate) mod photos;
 mod typed;
 mod wire;
 
@@ -39,6 +40,7 @@ impl Parser {
             "entries" => wire::entries(),
             "frames" => wire::frames(),
             "names" => typed::names(),
+            "photos" => photos::all(),
             "policy" => home::policy(home()),
             "requests" => wire::requests(),
             "secrets" => typed::secrets(),

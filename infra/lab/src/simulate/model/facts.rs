@@ -101,6 +101,9 @@ impl Model {
         for letter in &mut self.letters {
             letter.expired |= now.since(letter.time) >= limits::RETENTION;
         }
+        for amendment in &mut self.amendments {
+            amendment.expired |= now.since(amendment.time) >= limits::RETENTION;
+        }
     }
 
     /// The letter is in the device's outbox.

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod admins;
+mod amendments;
 mod facts;
 mod findings;
 mod history;
@@ -44,6 +45,7 @@ pub(super) struct Model {
     /// By person.
     pasts: BTreeMap<usize, Past>,
     letters: Vec<Letter>,
+    amendments: Vec<amendments::Amendment>,
     numbers: HashMap<MessageId, usize>,
     /// For each life of a store, the letters in the order in which they got their place in it.
     timelines: Vec<Vec<usize>>,
@@ -311,10 +313,12 @@ impl Model {
         sent.take(count).map(|(number, _)| (*number, self.letters[*number].id)).collect()
     }
 
-    /// The devices that show an accepted letter, unless it is so old that its file may be gone.
+    /// The devices that show an accepted letter, unless its age or a retraction may have taken its file.
     pub(super) fn downloaders(&self, number: usize, now: Time) -> Vec<usize> {
         let letter = &self.letters[number];
-        let kept = letter.accepted.is_some() && now.since(letter.time) < limits::RETENTION;
+        let kept = letter.accepted.is_some()
+            && now.since(letter.time) < limits::RETENTION
+            && !self.may_be_retracted(number);
         self.active().into_iter().filter(|device| kept && self.shows(*device, number)).collect()
     }
 

@@ -15,6 +15,8 @@ impl Model {
         for event in events {
             match event {
                 Event::Message(message) => self.take_message(device, message),
+                Event::MessageChanged(message) => drop(self.show(device, message)),
+                Event::Status(status) if self.amendments.iter().any(|it| it.id == status.id) => {}
                 Event::Status(status) => self.take_status(device, status),
                 Event::Gap { id, missing: 0, .. } => {
                     self.devices[device].store.gaps.remove(id);
@@ -133,7 +135,7 @@ impl Model {
             return None;
         };
         let (letter, person) = (&self.letters[number], self.owner(device));
-        let intact = message.text == letter.text
+        let intact = self.is_as_people_left_it(number, message)
             && message.from == self.people[letter.author]
             && self.place(&message.chat) == letter.place_for(person);
         if !intact {
@@ -208,7 +210,8 @@ impl Model {
                     && (self.lacks(device, *number) || self.shows_as_draft(device, *number))
                     && self.may_see(letter, person)
             };
-            let lacking = self.letters.iter().enumerate().filter(is_lacking).count() as u64;
+            let lacking = self.letters.iter().enumerate().filter(is_lacking).count() as u64
+                + self.amendments_in(person, place);
             if counted > lacking {
                 let name = self.device_name(device);
                 let chat = place.map_or_else(|| "nobody".to_owned(), |it| self.place_name(it));
