@@ -48,11 +48,13 @@ impl Scene {
         let (alice, bob) = (world.person("alice").await, world.person("bob").await);
         let (tablet, laptop) =
             (world.link(&alice, "tablet").await, world.link(&bob, "laptop").await);
+        world.settle(&[&alice, &tablet, &bob, &laptop]).await;
         let mut group = None;
         if is_group {
             group = Some(group_of(&alice, &bob).await);
         } else {
-            alice.befriend(&bob).await;
+            alice.say(&bob, "hello").await;
+            bob.say(&alice, "hi").await;
         }
         let scene = Self { world, alice, tablet, bob, laptop, group };
         scene.settle().await;

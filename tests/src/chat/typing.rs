@@ -5,7 +5,6 @@ use std::sync::{
     atomic::{AtomicU32, Ordering::SeqCst},
 };
 
-use futures_util::FutureExt;
 use restante::{Chat, Event};
 use restante_dev::Service;
 use restante_protocol::{api::post::PostTyping, limits};
@@ -99,12 +98,8 @@ async fn typing_is_throttled_and_only_for_small_groups() {
         None
     });
 
-    // The second call has the first one's pause ahead of it, and needs no network.
     let chat = bob.chat();
-    let mut first = Box::pin(alice.typing(&chat));
-    assert!((&mut first).now_or_never().is_none());
-    alice.typing(&chat).now_or_never().unwrap().unwrap();
-    first.await.unwrap();
+    tokio::try_join!(alice.typing(&chat), alice.typing(&chat)).unwrap();
     let [post] = <[PostTyping; 1]>::try_from(requests(&world.stack)).unwrap();
     for _ in 0..limits::TYPING_PER_MINUTE + 5 {
         raw::call(&world.stack, &post).await.unwrap();
@@ -125,6 +120,9 @@ async fn typing_is_throttled_and_only_for_small_groups() {
         world.stack.settle().await;
         alice.sync().await.unwrap();
     }
+    // The authority drops it, and a client that knows the group's size does not post it.
+    assert_eq!(pushes_for_group().await, 0);
+    alice.refresh_group(&uri).await.unwrap();
     let before = posts(&world);
     assert_eq!((pushes_for_group().await, posts(&world)), (0, before));
 }

@@ -35,6 +35,8 @@ async fn open(client: &Client, chat: &Chat) -> Timeline {
 async fn a_row_keeps_its_key_from_its_echo_through_a_retry_to_its_last_tick() {
     let world = World::new().await;
     let (alice, bob) = world.pair().await;
+    bob.read(&alice.chat()).unwrap();
+    world.settle(&[&bob, &alice]).await;
     let timeline = open(&alice, &bob.chat()).await;
     let mut updates = timeline.updates();
     updates.next().await.unwrap();
@@ -154,8 +156,12 @@ async fn what_happens_to_a_chat_is_in_its_timeline_and_not_in_its_history() {
         "four",
     ];
     for person in [&alice, &bob] {
+        // A group's timer is the choice of one account, for what it writes.
+        let is_shown =
+            |line: &&str| person.address() == alice.address() || !line.starts_with("Messages");
+        let expected: Vec<_> = expected.into_iter().filter(is_shown).map(String::from).collect();
         let shown = lines(&now(&open(person, &chat).await).await);
-        assert!(shown.ends_with(&expected.map(String::from)), "{shown:#?}");
+        assert!(shown.ends_with(&expected), "{shown:#?}");
         assert_eq!(person.texts_in(&chat), ["one", "two", "three", "four"]);
     }
     let screen = now(&open(&bob, &chat).await).await;

@@ -201,7 +201,7 @@ fn audience_of(tx: &Tx<'_>, chat: &Chat, of_group: bool) -> Result<Option<Audien
     let audience = Audience {
         number: group.last_join,
         is_large: group.ledger.members > limits::PAGE_MEMBERS,
-        is_open: group.ledger.members > 1 && !preferences.blocked && !preferences.quarantined,
+        is_open: !preferences.blocked && !preferences.quarantined,
     };
     Ok((seat.rights.send && (seat.rights.is_admin() || !of_group)).then_some(audience))
 }
