@@ -170,11 +170,7 @@ pub(crate) fn settle(tx: &Tx<'_>, row: &mut StoredMessage, is_news: bool) -> Res
         (Kind::Update | Kind::Waiting, Some(target)) => {
             settle_update(tx, row.clone(), &target, is_news)?
         }
-        (Kind::Message | Kind::Redacted, quoted) => {
-            if !settle_message(tx, row, quoted)? {
-                return Ok(());
-            }
-        }
+        (Kind::Message | Kind::Redacted, _) if !settle_message(tx, row)? => return Ok(()),
         _ => {}
     }
     if let Some(stored) = load_message(tx, row.row)? {
@@ -188,9 +184,9 @@ pub(crate) fn settle(tx: &Tx<'_>, row: &mut StoredMessage, is_news: bool) -> Res
 }
 
 /// Returns whether it may have changed.
-fn settle_message(tx: &Tx<'_>, message: &StoredMessage, quoted: Option<Target>) -> Result<bool> {
+fn settle_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<bool> {
     let (chat, target) = (&message.chat, &message.as_target());
-    let loses_quote = quoted.map_or(Ok(false), |quoted| is_retracted(tx, chat, &quoted))?;
+    let loses_quote = message.target().map_or(Ok(false), |quoted| is_retracted(tx, chat, &quoted))?;
     if loses_quote {
         retract_quote(tx, message)?;
     }
