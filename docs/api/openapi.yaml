@@ -1150,7 +1150,7 @@ paths:
       operationId: postGroupTyping
       tags: [Conversations]
       summary: Push a typing notice to the other members' sockets, if there are at most 32 members
-      security: [{proof: []}]
+      security: [{proof: [], secret: []}]
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: '#/components/schemas/PostGroupTyping'}}}

@@ -3,9 +3,12 @@
 use restante::{Attachment, Blob, Draft, ProfileUpdate};
 
 use crate::{
-    properties::parsers::photos::{PIXELS, PLACE, TURNED, heic, jpeg, mp4, png, tiff, webp},
+    properties::parsers::photos::{PIXELS, PLACE, heic, jpeg, mp4, png, tiff, webp},
     support::{World, contains},
 };
+
+/// The entry of Exif that turns a picture by a quarter.
+const TURNED: &[u8] = b"\x01\x12\0\x03\0\0\0\x01\0\x06";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_photo_keeps_its_pixels_and_its_turn_and_loses_its_place() {

@@ -186,7 +186,8 @@ pub(crate) fn settle(tx: &Tx<'_>, row: &mut StoredMessage, is_news: bool) -> Res
 /// Returns whether it may have changed.
 fn settle_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<bool> {
     let (chat, target) = (&message.chat, &message.as_target());
-    let loses_quote = message.target().map_or(Ok(false), |quoted| is_retracted(tx, chat, &quoted))?;
+    let loses_quote =
+        message.target().map_or(Ok(false), |quoted| is_retracted(tx, chat, &quoted))?;
     if loses_quote {
         retract_quote(tx, message)?;
     }
@@ -213,7 +214,7 @@ fn settle_update(
     is_news: bool,
 ) -> Result<()> {
     let chat = &update.chat.clone();
-    let found = find_message(tx, chat, &target.author, target.id)?;
+    let found = find_target(tx, chat, target)?;
     let (row, has_echo) = found.as_ref().map_or((0, false), |it| (it.row, it.has_echo));
     // Whether it waits. It is absent for one that can have no effect.
     let waits = match found {
@@ -222,7 +223,6 @@ fn settle_update(
             emit_message_changed(tx, row)?;
             None
         }
-        Some(old) if !old.is_listed() || old.missing.is_some() => None,
         Some(old)
             if old.content.retracted.is_none()
                 && !update.is_retraction()
@@ -375,8 +375,14 @@ fn refresh_quotes(tx: &Tx<'_>, chat: &Chat, target: &Target) -> Result<()> {
     Ok(replies.into_iter().try_for_each(|row| tx.log_change(row))?)
 }
 
+/// A row that is no message counts as absent, as it did before it came.
+fn find_target(tx: &Tx<'_>, chat: &Chat, target: &Target) -> Result<Option<StoredMessage>> {
+    let found = find_message(tx, chat, &target.author, target.id)?;
+    Ok(found.filter(|it| it.is_listed() && it.missing.is_none()))
+}
+
 fn is_retracted(tx: &Tx<'_>, chat: &Chat, target: &Target) -> Result<bool> {
-    if let Some(message) = find_message(tx, chat, &target.author, target.id)? {
+    if let Some(message) = find_target(tx, chat, target)? {
         return Ok(message.content.retracted.is_some());
     }
     has_retraction(tx, chat, target)

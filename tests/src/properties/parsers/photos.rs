@@ -6,8 +6,6 @@ use super::Parser;
 
 pub(crate) const PLACE: &str = "Lighthouse Lane";
 pub(crate) const PIXELS: &str = "the very pixels";
-/// The entry of Exif that turns a picture by a quarter.
-pub(crate) const TURNED: &[u8] = b"\x01\x12\0\x03\0\0\0\x01\0\x06";
 
 pub(super) fn all() -> Parser {
     Parser::new([jpeg(), png(), webp(), heic(), mp4()], |input| clean_bytes(input.to_vec()).is_ok())
