@@ -16,7 +16,8 @@ pub enum Event {
     IdentityChanged { address: String },
     /// A contact's account has been suspended or deleted, or is active again.
     AccountChanged { address: String, account: AccountState },
-    /// Mail was set aside. Where the sender is known, they are asked to send it again.
+    /// Mail was set aside, and a known sender is asked to send it again. Two reasons need the user:
+    /// `needs_acceptance` waits until they accept the sender, and `needs_identified_route` until they allow that route.
     Unreadable { reason: String, sender: Option<String> },
     /// An invitation to a group. The title is as the inviter gives it.
     Invited { uri: String, sender: String, title: String },

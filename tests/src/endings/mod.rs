@@ -2,6 +2,7 @@
 
 mod admins;
 mod following;
+mod invite_only;
 mod keys;
 mod log;
 mod peers;

@@ -56,9 +56,8 @@ fn wants_routes(tx: &Tx<'_>, contact: &Contact) -> Result<bool> {
 
 /// A link does not wait until they can be reached: their own may have died with a device, as this one did.
 fn wants_link(tx: &Tx<'_>, contact: &Contact) -> Result<bool> {
-    let is_trusted =
-        contact.standing == Standing::Accepted && contact.engaged && contact.changed.is_none();
-    Ok(is_trusted
+    Ok(contact.is_correspondent()
+        && contact.changed.is_none()
         && contact.pin.is_some()
         && (contact.address != load_me(tx)?.address || wants_routes(tx, contact)?))
 }

@@ -22,7 +22,7 @@ pub fn accept_contact(tx: &Tx<'_>, address: &Address) -> Result<()> {
 /// Their mailboxes close, and the tokens that they hold are replaced at once.
 pub fn block_contact(tx: &Tx<'_>, address: &Address) -> Result<()> {
     decide(tx, address, |contact| {
-        let held_tokens = contact.standing == Standing::Accepted && contact.engaged;
+        let held_tokens = contact.is_correspondent();
         set_standing(tx, contact, Standing::Blocked)?;
         if held_tokens { rotate_tokens(tx, false) } else { Ok(()) }
     })

@@ -175,9 +175,14 @@ impl Contact {
         }
     }
 
+    /// Whether the user has accepted them, and one of the two has written.
+    pub(crate) fn is_correspondent(&self) -> bool {
+        self.standing == Standing::Accepted && self.engaged
+    }
+
     /// Whether they get this device's mailbox, and the account's tokens.
     pub(crate) fn is_trusted_with_routes(&self) -> bool {
-        self.standing == Standing::Accepted && self.engaged && self.is_reachable()
+        self.is_correspondent() && self.is_reachable()
     }
 
     /// Whether mail may pass, as far as their keys and their account go.
@@ -268,8 +273,9 @@ pub fn load_contact(tx: &Tx<'_>, address: &Address) -> Result<Contact> {
         .map_or_else(|| Contact::new(address.clone()), Contact::from))
 }
 
+/// Notes what is to be done for each correspondent. It still holds when one who is out of reach comes back.
 pub(crate) fn amend_contacts(tx: &Tx<'_>, change: impl Fn(&mut Contact)) -> Result<()> {
-    tx.all::<Contact>()?.into_iter().filter(Contact::is_trusted_with_routes).try_for_each(
+    tx.all::<Contact>()?.into_iter().filter(Contact::is_correspondent).try_for_each(
         |mut contact| {
             change(&mut contact);
             tx.put(&contact)

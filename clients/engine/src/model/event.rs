@@ -65,7 +65,8 @@ pub enum Event {
         /// What it is now.
         account: AccountState,
     },
-    /// Mail was set aside. Where the sender is known, they are asked to send it again.
+    /// Mail was set aside, and a known sender is asked to send it again. Two reasons need the user:
+    /// `needs_acceptance` waits until they accept the sender, and `needs_identified_route` until they allow that route.
     #[non_exhaustive]
     Unreadable {
         /// A stable word, such as `undecryptable`.
