@@ -7,6 +7,7 @@ use restante::Client;
 
 use super::{
     endings::Ending,
+    shape::Mix,
     world::{World, relay_of},
 };
 
@@ -85,9 +86,32 @@ const WEIGHTS: &[(Action, usize)] = &[
     (Action::ColdStart, 1),
 ];
 
+impl Action {
+    /// What its weight is multiplied by.
+    fn boost(self, mix: Mix) -> usize {
+        let is_upheaval = matches!(
+            self,
+            Self::Block
+                | Self::LinkOrRevoke
+                | Self::Recover
+                | Self::SendAndVanish
+                | Self::Reset
+                | Self::Suspend
+                | Self::DeleteAccount
+                | Self::BackUp
+                | Self::RollBack
+                | Self::CopyRelays
+                | Self::RestoreRelay
+        );
+        if is_upheaval && mix == Mix::Eventful { 3 } else { 1 }
+    }
+}
+
 impl World {
     pub(super) async fn act(&mut self) -> Result<()> {
-        let weighted = WEIGHTS.iter().flat_map(|&(action, n)| std::iter::repeat_n(action, n));
+        let weighted = WEIGHTS
+            .iter()
+            .flat_map(|&(action, n)| std::iter::repeat_n(action, n * action.boost(self.shape.mix)));
         let action = self.dice.pick("action", &weighted.collect::<Vec<_>>());
         let device = self.any_device()?;
         let (person, name) = (self.model.owner(device), self.model.device_name(device));

@@ -36,6 +36,7 @@ use clap::{Args, value_parser};
 use counts::Counts;
 use restante_dev::{fields, lock};
 use serde_json::Value;
+use shape::Mix;
 use tokio::runtime::{Builder, Runtime};
 use world::World;
 
@@ -68,11 +69,14 @@ pub(crate) struct Simulate {
     /// Leave out long bursts, large groups and accounts with many devices
     #[arg(long)]
     small: bool,
+    /// As --small, with far more endings, blocks and restores, and more people in Lockdown or invite-only
+    #[arg(long, conflicts_with = "small")]
+    eventful: bool,
     /// Run this many seeds at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u8).range(1..))]
     jobs: u8,
     /// Measure instead how many sends get through in time while 5% of AWS calls fail
-    #[arg(long, conflicts_with_all = ["steps", "seeds", "messages", "small", "jobs"])]
+    #[arg(long, conflicts_with_all = ["steps", "seeds", "messages", "small", "eventful", "jobs"])]
     availability: bool,
     /// The sends that --availability makes, at 50 a second [default: 6000]
     #[arg(long, value_name = "N", requires = "availability", value_parser = value_parser!(u32).range(1..=1_000_000))]
@@ -147,7 +151,7 @@ impl Simulate {
     }
 
     async fn run_seed(&self, seed: u64) -> Result<Counts> {
-        let mut world = World::start(seed, self.small).await?;
+        let mut world = World::start(seed, self.mix().0).await?;
         let patience = HUNG_PER_STEP * self.steps.saturating_add(EXTRA_STEPS);
         let ended = tokio::time::timeout(patience, Box::pin(world.run(self.steps.into()))).await;
         if let Err(error) = ended.unwrap_or_else(|_| Err(anyhow!("it hung"))) {
@@ -182,8 +186,16 @@ impl Simulate {
     }
 
     fn command(&self, seed: u64) -> String {
-        let small = if self.small { " --small" } else { "" };
-        format!("restante-lab simulate --seed {seed} --steps {}{small}", self.steps)
+        format!("restante-lab simulate --seed {seed} --steps {}{}", self.steps, self.mix().1)
+    }
+
+    /// With the option that selects it.
+    fn mix(&self) -> (Mix, &'static str) {
+        match (self.small, self.eventful) {
+            (_, true) => (Mix::Eventful, " --eventful"),
+            (true, _) => (Mix::Small, " --small"),
+            _ => (Mix::Usual, ""),
+        }
     }
 
     fn print(&self, result: &Value) -> io::Result<()> {

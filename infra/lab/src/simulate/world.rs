@@ -15,7 +15,7 @@ use super::{
     model::Model,
     outages::Full,
     relays::{DOMAINS, Item, Relays},
-    shape::{NAMES, Shape},
+    shape::{Mix, NAMES, Shape},
 };
 
 pub(super) const GROUPS: usize = DOMAINS.len();
@@ -58,7 +58,7 @@ pub(super) fn relay_of(person: usize) -> usize {
 }
 
 impl World {
-    pub(super) async fn start(seed: u64, is_small: bool) -> Result<Self> {
+    pub(super) async fn start(seed: u64, mix: Mix) -> Result<Self> {
         let mut dice = Dice::new(seed);
         let start = Time::from_secs(EARLIEST_START_SECS + dice.below("start", YEAR_SECS) as u64);
         let relays = Relays::start(TestClock::frozen_at(start), seed).await?;
@@ -67,7 +67,7 @@ impl World {
             injector.attach(stack);
         }
         Ok(Self {
-            shape: Shape::draw(&mut dice, is_small),
+            shape: Shape::draw(&mut dice, mix),
             devices: Vec::new(),
             phrases: Vec::new(),
             model: Model::default(),
