@@ -65,7 +65,14 @@ impl Store {
             .with("allows", encoded(&link.scope))
             .with("uses", link.uses.map(number))
             .with(EXPIRES, link.expires.map(time));
-        self.put_journalled(item, now).when_new().commit().await?;
+        // One that has ended with its maker may not have been deleted yet.
+        let (mut put, mut makers) = (self.put_journalled(item, now), Vec::new());
+        for (at, device) in identity.device_ids().enumerate() {
+            put = put.value(&format!(":d{at}"), binary(device));
+            makers.push(format!("made_by <> :d{at}"));
+        }
+        let condition = format!("attribute_not_exists(pk) OR {}", makers.join(" AND "));
+        put.when(&condition).commit().await?;
         Ok(true)
     }
 
