@@ -1,11 +1,14 @@
 //! Which direct messages this device has deleted lately, so that one which lacks them can be shown a gap.
 
+use std::time::Duration;
+
 use restante_protocol::{Address, Bytes, MessageId, Time, limits};
 use serde::{Deserialize, Serialize};
 
 use super::stored::{Kind, StoredMessage, identity_of};
 use crate::{
     error::Result,
+    link::{owe_work, pending_copies},
     model::{Chat, State},
     tx::{Record, Tx},
 };
@@ -73,6 +76,18 @@ impl MessageTrace {
 
 pub(crate) fn note_erased(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
     MessageTrace::of(tx, message).map_or(Ok(()), |erased| tx.put(&erased))
+}
+
+/// A message can have tick 1 while one device's packet still waits. That packet is about to be emptied,
+/// so the device is made to ask, and then shows a gap until a sibling fills it.
+pub(super) fn offer_in_place_of(tx: &Tx<'_>, message: &StoredMessage) -> Result<()> {
+    let Chat::Direct(to) = &message.chat else { return Ok(()) };
+    if !message.is_listed() || message.ticks.is_none() || MessageTrace::of(tx, message).is_none() {
+        return Ok(());
+    }
+    let since = message.sent_at - Duration::from_millis(1);
+    let mut devices = pending_copies(tx, to, message.row)?.into_iter().filter_map(|it| it.device);
+    devices.try_for_each(|device| owe_work(tx, to, device, |work| work.make_offer(since)))
 }
 
 pub(crate) fn erased_in(tx: &Tx<'_>, chat: &Chat) -> Result<Vec<MessageTrace>> {

@@ -12,6 +12,7 @@ use restante_protocol::{Address, ConversationUri, MessageId, Time};
 use super::{
     amendments::settle_departure,
     cache::uncache_files,
+    erased::offer_in_place_of,
     search::{index_message, unindex_message},
     stored::{Kind, StoredMessage, identity_of},
     tombstones::add_tombstone,
@@ -102,6 +103,7 @@ pub(crate) fn delete_message(tx: &Tx<'_>, message: &StoredMessage) -> Result<()>
     // So that no copy from elsewhere brings it back.
     tx.first_sight("message", identity_of(&message.chat, &message.from, message.id))?;
     unindex_message(tx, message)?;
+    offer_in_place_of(tx, message)?;
     withdraw_packets(tx, message.row)?;
     uncache_files(tx, message)?;
     tx.log_change(message.row)?;
