@@ -1,10 +1,10 @@
 //! One record of each person's keys, for direct chats and groups alike.
 
-use restante::{Query, Registration};
+use restante::{Chat, Query, Registration};
 use restante_protocol::limits::MINUTE;
 
 use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
-use crate::support::queues::drop_posts_after_the_first;
+use crate::support::queues::{drop_posts_after_the_first, first_page, inbox, plant};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_contact_under_another_key_in_a_group_is_reported_once_and_unverified_until_trusted() {
@@ -192,4 +192,33 @@ async fn mail_of_a_device_that_came_and_went_unseen_is_fetched_from_the_others()
     let has_come = || has_read(&laptop, &bob.chat(), "from the tablet");
     relays.sync_until("the laptop has it", &[&laptop, &phone, &bob], has_come).await;
     assert!(laptop.unreadable().contains(&"unknown_device".to_owned()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_late_group_message_for_the_former_keys_makes_no_gap() {
+    let relays = Relays::start::<1>().await;
+    let (ann, lost) = (relays.user("ann").await, relays.user("bob").await);
+    let group = group_of(&ann, &[&lost]).await;
+    ann.say_in(&group, "for the old keys").await;
+    relays.stack.settle().await;
+    let late = first_page(&relays.stack, inbox(&lost)).await;
+    assert!(!late.is_empty());
+
+    let bob = relays.reset(&lost).await;
+    relays.settle(&[&ann]).await;
+    ann.trust(bob.address()).await.unwrap();
+    let Chat::Group(uri) = &group else { unreachable!() };
+    ann.bring_in(uri, &bob).await;
+    for entry in late {
+        plant(&relays.stack, inbox(&bob), &entry.mail).await;
+    }
+    ann.say_in(&group, "for the new keys").await;
+    for _ in 0..2 {
+        relays.settle(&[&bob, &ann]).await;
+        relays.advance(10 * MINUTE);
+    }
+    let history = bob.history(&Query::chat(group)).unwrap();
+    assert!(history.iter().any(|row| row.text == "for the new keys"));
+    assert_eq!(history.iter().find_map(|row| row.missing), None);
+    assert_eq!(bob.unreadable(), [""; 0]);
 }

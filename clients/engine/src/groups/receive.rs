@@ -10,7 +10,7 @@ use restante_protocol::{
 use super::{
     Group, amend_group,
     backlog::{add_group_gap, fetch_again, takes_turn},
-    chain::{author_seat, load_chain, may_administer},
+    chain::{author_seat, load_chain, load_seat, may_administer},
     departures::excuse_earlier_departures,
     inbound_keys::{keep_for_good, load_inbound_key, take_parcel},
     invitations::{receive_addition, receive_invitation},
@@ -151,7 +151,13 @@ fn take_message(tx: &Tx<'_>, group: &mut Group, message: &Delivered) -> Result<O
         if has_had(tx, &chat, &from, message.id)? { Ok(None) } else { outcome() }
     };
     let Ok(id) = key_id(&message.body) else { return unless_had(&garbled) };
-    let keyless = || Ok(Some(Missing::Key(id)));
+    // What was written for the address's former keys can come late, and is not missing here.
+    let keyless = || {
+        let is_earlier = load_seat(tx, uri, &me)?.is_some_and(|seat| {
+            message.revision < seat.joined && seat.pin_at(message.revision) != Some(seat.pin)
+        });
+        Ok((!is_earlier).then_some(Missing::Key(id)))
+    };
     let inbound = load_inbound_key(tx, uri, author, id)?;
     let Some(inbound) =
         inbound.filter(|it| it.proof.as_ref().is_none_or(|proof| Some(proof.author.pin) == pin))
