@@ -44,6 +44,41 @@ async fn a_full_device_gets_the_message_from_its_sibling_without_the_sender() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_full_device_shows_a_gap_for_a_message_that_its_author_has_deleted_since() {
+    let world = World::new().await;
+    let (alice, bob) = (world.person("alice").await, world.person("bob").await);
+    let laptop = link_laptop(&world, &bob, &[]).await;
+    fill(&world, &laptop, ALL).await;
+    let sent = alice.say(&bob, "for both").await;
+    alice.delete_message(sent.id).unwrap();
+    make_room(&world, &laptop, ALL).await;
+    converse(&world, &[&alice, &laptop]).await;
+    assert_eq!(rows(&laptop, &alice.chat()), ["1 missing"]);
+
+    converse(&world, &[&bob, &laptop]).await;
+    assert_eq!(rows(&laptop, &alice.chat()), ["for both"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_first_device_writes_no_backup_under_the_key_of_a_revoked_one() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let bob = back_up(bob);
+    let stolen = link_laptop(&world, &bob, &[&alice]).await;
+    bob.revoke_device(stolen.device()).await.unwrap();
+    let tablet = world.link(&bob, "tablet").await;
+    converse(&world, &[&bob, &tablet, &alice]).await;
+    tablet.back_up().await.unwrap();
+
+    let bob = restore(bob);
+    converse(&world, &[&bob]).await;
+    bob.say(&alice, "after the restore").await;
+    bob.back_up().await.unwrap();
+    // It would take a list of contents under an older key for a rollback.
+    tablet.back_up().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn tick_2_is_held_back_while_another_devices_copy_is_unposted() {
     let world = World::new().await;
     let (alice, bob) = settled_pair(&world).await;

@@ -158,6 +158,18 @@ impl Keyring {
         })
     }
 
+    /// Takes the key of an object that has opened. An old copy of the first device's store can derive
+    /// one that it has not heard of, and must not go on with one that a revoked device has.
+    pub(crate) fn keep_up_with(&mut self, since: Option<ListVersion>) {
+        let is_newer =
+            |since: &ListVersion| self.current_archive_key().is_none_or(|it| it.since < *since);
+        if let Some(since) = since.filter(is_newer)
+            && let Some(key) = self.archive_key(since)
+        {
+            self.add_archive_key(ArchiveKey { since, key });
+        }
+    }
+
     pub(crate) fn add_archive_key(&mut self, key: ArchiveKey) {
         self.archive_keys.retain(|known| known.since != key.since);
         self.archive_keys.push(key);

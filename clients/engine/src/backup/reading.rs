@@ -15,7 +15,7 @@ use super::{
     state::{BackupState, report_problem},
 };
 use crate::{
-    account::load_keyring,
+    account::{Keyring, load_keyring},
     error::{Error, ErrorCode, Result},
     history::{Kind, Restored, Restorer, StoredMessage, key_of_object, read_segment},
     tx::Tx,
@@ -102,6 +102,9 @@ impl OpenBackup {
                 Some(manifest) => {
                     if manifest.version != self.head.version {
                         self.note_problem(tx, rolled_back())?;
+                    }
+                    if key > least_key {
+                        tx.amend("", |keyring: &mut Keyring| keyring.keep_up_with(key))?;
                     }
                     tx.put(usable.insert(KnownManifest { object, key, manifest }))?;
                 }

@@ -130,6 +130,9 @@ pub(super) fn read_record_of_relay(
     tx.update(|state: &mut RecordState| (state.digest, state.merged) = (digest, tx.now))?;
     let Some(sealed) = sealed else { return Ok(None) };
     let Some(base) = open_base(tx, sealed, recovery)? else { return Ok(None) };
+    if key_of_object(sealed) > held {
+        tx.amend("", |keyring: &mut Keyring| keyring.keep_up_with(key_of_object(sealed)))?;
+    }
     let mut index = RecordIndex::of_base(sealed, &base);
     let mut parts = vec![base];
     parts.extend(open_amendments(tx, &mut index, &fetched.amendments)?);
