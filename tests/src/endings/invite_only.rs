@@ -1,8 +1,16 @@
 //! The contact links that a device made end with it, and an invite-only account must still be found.
 
-use restante::{Client, LinkOptions, Registration};
+use restante::{Client, Clock, LinkOptions, Registration};
 use restante_dev::{Fault, Service};
-use restante_protocol::limits::DAY;
+use restante_protocol::{
+    Bytes, DeviceId,
+    api::{
+        account::{CreateLink, LinkScope},
+        lookup::LinkUse,
+    },
+    capability::LinkToken,
+    limits::DAY,
+};
 
 use super::relays::{Relays, contact, has_read, refusal};
 use crate::support::Person;
@@ -180,9 +188,9 @@ async fn a_contact_who_was_suspended_during_a_revocation_still_finds_an_invite_o
     let relays = Relays::start::<1>().await;
     let (ann, bob) = (relays.user("ann").await, invite_only_bob(&relays).await);
     ann.add_contact(&bob.create_link(LinkOptions::default()).await.unwrap()).await.unwrap();
-    ann.befriend(&bob).await;
-    // The laptop registers Ann's link too, and so becomes its maker.
+    // The laptop answers first, so it is the maker of Ann's lasting link.
     let laptop = relays.second_device(&bob).await;
+    ann.befriend(&laptop).await;
     relays.settle(&[&bob, &laptop, &ann]).await;
 
     relays.suspend(&ann, true).await;
@@ -197,4 +205,46 @@ async fn a_contact_who_was_suspended_during_a_revocation_still_finds_an_invite_o
     relays.settle(&[&ann, &bob]).await;
     assert_eq!(contact(&ann, &bob).account, restante::AccountState::Active);
     relays.exchange(&bob, &ann, "welcome back").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn first_mail_that_a_lost_device_held_for_trust_reaches_the_recovered_one() {
+    let relays = Relays::start::<1>().await;
+    let (old_ann, lost) = (relays.user("ann").await, invite_only_bob(&relays).await);
+    lost.add_contact(&old_ann.create_link(LinkOptions::default()).await.unwrap()).await.unwrap();
+    lost.sync().await.unwrap();
+    let ann = relays.reset(&old_ann).await;
+    ann.add_contact(&lost.create_link(LinkOptions::default()).await.unwrap()).await.unwrap();
+    ann.say(&lost, "it is me").await;
+    relays.settle(&[&lost]).await;
+
+    let (bob, recovered) = relays.recover(&lost).await;
+    recovered.unwrap();
+    bob.sync().await.unwrap();
+    bob.trust(ann.address()).await.unwrap();
+    let has_come = || has_read(&bob, &ann.chat(), "it is me");
+    relays.sync_until("it has come", &[&ann, &bob], has_come).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_link_is_made_again_although_its_ended_makers_copy_is_still_stored() {
+    let relays = Relays::start::<1>().await;
+    let bob = invite_only_bob(&relays).await;
+    // With this many, the relay no longer reads them all before it stores another.
+    for _ in 0..17 {
+        bob.create_link(LinkOptions::default()).await.unwrap();
+    }
+    let (store, now) = (relays.stack.store(), relays.stack.clock().now());
+    let account = store.account(bob.address()).await.unwrap().unwrap();
+    let token = LinkToken::random(&mut rand::rng());
+    let scope = LinkScope { message: true, ..LinkScope::default() };
+    let link = CreateLink { hash: token.hash(), scope, expires: None, uses: None };
+    let ended = DeviceId::of(&Bytes([1; 32]));
+
+    for (maker, is_valid) in [(ended, false), (bob.device(), true), (ended, true)] {
+        assert!(store.create_link(&account.identity, maker, &link, now).await.unwrap());
+        let shown = LinkUse::by(&token, bob.address());
+        let used = store.use_link(bob.address(), &shown, now).await.unwrap().unwrap();
+        assert_eq!(used.scope(Some(&account)).is_some(), is_valid);
+    }
 }

@@ -173,10 +173,15 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival, is_new: bool) -> Result<Opened>
     if vouched && contact.account != AccountState::Active {
         contact.doubt();
     }
-    tx.put(&contact)?;
-    if contact.changed.as_ref().is_some_and(|new| {
+    let needs_trust = contact.changed.as_ref().is_some_and(|new| {
         new.device(device).is_some() || (key == Some(new.recovery_key) && key != contact.pin)
-    }) {
+    });
+    // If this device is lost with what it holds, the next one must know to ask for it.
+    if needs_trust && vouched {
+        contact.engage();
+    }
+    tx.put(&contact)?;
+    if needs_trust {
         return Ok(Err(Outcome::Held(address.clone(), Hold::Trust)));
     }
     // What the relay took by name, it took before the account ended.
