@@ -1,14 +1,18 @@
 //! Mail goes on after a reset is trusted, or a suspension lifted.
 
 use restante::{AccountState, Draft, Event, IdentityChange, Route, State};
-use restante_protocol::{api::post::PostAnonymous, limits::MINUTE};
+use restante_protocol::{
+    api::post::PostAnonymous,
+    limits::{DAY, MINUTE},
+};
 
 use super::relays::{Relays, contact, has_read, refusal, warnings};
 use crate::support::{
-    Person,
+    Person, copy_folder,
     queues::{drop_posts_after_the_first, withhold},
     raw,
     trace::requests,
+    while_closed,
 };
 
 #[tokio::test(flavor = "multi_thread")]
@@ -116,6 +120,28 @@ async fn a_message_that_one_device_got_before_a_suspension_reaches_the_other_aft
     ann.sync().await.unwrap();
     relays.suspend(&phone, false).await;
     relays.sync_until("both devices have it", &[&phone, &laptop], || holders() == 2).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_device_catches_up_with_a_resumed_contact_at_another_relay_though_neither_writes() {
+    let relays = Relays::start::<2>().await;
+    let (bob, ann) = (relays.user("bob").await, relays.user_with(1, "ann", |it| it).await);
+    relays.exchange(&ann, &bob, "first").await;
+    relays.exchange(&ann, &bob, "second").await;
+    let home = ann.options.home.clone();
+    let ann = while_closed(ann, || copy_folder(&home, &home.with_extension("backup")));
+    let id = bob.say(&ann, "undone by the restore").await.id;
+    let has_tick = || bob.state(id) == State::DeliveredClient;
+    relays.sync_until("it has tick 2", &[&ann, &bob], has_tick).await;
+
+    relays.suspend(&bob, true).await;
+    let ann = while_closed(ann, || copy_folder(&home.with_extension("backup"), &home));
+    let is_known = || contact(&ann, &bob).account == AccountState::Suspended;
+    relays.sync_until("the suspension is known", &[&ann], is_known).await;
+    relays.suspend(&bob, false).await;
+    relays.advance(DAY);
+    let has_come = || has_read(&ann, &bob.chat(), "undone by the restore");
+    relays.sync_until("it has come again", &[&ann, &bob], has_come).await;
 }
 
 /// The post that carries `text`, taken out of its mailbox unread.

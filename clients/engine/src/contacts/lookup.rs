@@ -1,6 +1,6 @@
 //! What to ask a contact's relay, and what follows from its answer.
 
-use restante_protocol::{Address, DeviceId, PublicKey, Time, capability::LinkToken};
+use restante_protocol::{Address, DeviceId, PublicKey, Time, capability::LinkToken, limits};
 
 use super::{keys::adopt_identity, mailboxes::close_mailboxes_for};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     error::Result,
     identity::{Contact, VerifiedEntry, load_change_log, load_contact, load_peers, report_account},
     jobs::Job,
-    model::AccountState,
+    model::{AccountState, Standing},
     tx::Tx,
 };
 
@@ -36,8 +36,17 @@ pub fn plan_lookup(tx: &Tx<'_>, address: &Address, start_sessions: bool) -> Resu
 }
 
 pub fn lookup_due(tx: &Tx<'_>, address: &Address) -> Result<bool> {
-    Ok(count_waiting(tx, &Wait::Lookup(address))? > 0
-        || tx.get::<Contact>(address)?.is_some_and(|contact| contact.recheck))
+    Ok(next_lookup(tx, address)?.is_some_and(|due| due <= tx.now))
+}
+
+pub(crate) fn next_lookup(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>> {
+    let contact = tx.get::<Contact>(address)?;
+    if contact.as_ref().is_some_and(|it| it.recheck)
+        || count_waiting(tx, &Wait::Lookup(address))? > 0
+    {
+        return Ok(Some(Time::default()));
+    }
+    Ok(contact.filter(|it| it.standing != Standing::Blocked).and_then(|it| it.recheck_at))
 }
 
 /// Whether this answer, or an unknown recipient, stops a contact's mail from being taken.
@@ -110,6 +119,11 @@ fn finish_lookup(
     if key.is_some_and(|key| log.may_name(&key, plan.taken)) {
         contact.doubt();
     }
+    // Another relay's log is read only to send there, so nothing else would start the catching up.
+    let is_awaited = contact.account == AccountState::Suspended
+        && contact.engaged
+        && contact.address.domain() != load_me(tx)?.address.domain();
+    contact.recheck_at = is_awaited.then(|| tx.now + limits::DAY);
     tx.touch(Job::LookUp(contact.address.clone()));
     tx.put(&*contact)
 }

@@ -51,6 +51,9 @@ pub struct Contact {
     /// They are to be looked up now, and not only before their next mail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) recheck: bool,
+    /// When to ask whether their suspension is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recheck_at: Option<Time>,
     #[serde(default)]
     pub(crate) account: AccountState,
     /// The key whose safety number the user was last shown.
@@ -119,7 +122,8 @@ impl Record for Contact {
         let mut jobs =
             vec![Job::PrepareRoutes(self.address.clone()), Job::Post(self.address.clone())];
         jobs.push(Job::Announce(self.address.clone().into()));
-        jobs.extend(self.recheck.then(|| Job::LookUp(self.address.clone())));
+        let is_due = self.recheck || self.recheck_at.is_some();
+        jobs.extend(is_due.then(|| Job::LookUp(self.address.clone())));
         jobs
     }
 }
@@ -134,6 +138,7 @@ impl Contact {
             seen_in_group: None,
             checked: Time::default(),
             recheck: false,
+            recheck_at: None,
             account: AccountState::Active,
             shown: None,
             changed: None,

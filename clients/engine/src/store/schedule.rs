@@ -7,7 +7,7 @@ use crate::{
         Keyring, load_me, mailbox_tokens_due, prekeys_due, relay_has_login, tokens_due, wake_update,
     },
     backup::{BackupState, Handover, IncomingPart, backup_due, has_files_due, history_due},
-    contacts::{DeadSeed, Mailbox, closing_due, link_update, lookup_due, mailbox_due},
+    contacts::{DeadSeed, Mailbox, closing_due, link_update, mailbox_due, next_lookup},
     deferred::{WaitKind, next_deferred_due, wake_all},
     devices::{OldCopy, awaits_promotion, devices_to_revoke, is_old_copy, reading_due, record_due},
     error::Result,
@@ -44,7 +44,7 @@ fn next_due(tx: &Tx<'_>, job: &Job) -> Result<Option<Time>> {
         Job::Post(address) => post_due(tx, address)?,
         Job::PostToGroup(uri) => group_post_due(tx, uri)?,
         Job::Upload { message, .. } => now(upload_job(tx, *message)?.as_ref() == Some(job)),
-        Job::LookUp(address) => now(lookup_due(tx, address)?),
+        Job::LookUp(address) => next_lookup(tx, address)?,
         Job::CheckMembers(uri) => member_check_due(tx, uri)?,
         Job::SyncGroup(uri) => {
             let group = tx.get::<Group>(uri.to_string())?;
