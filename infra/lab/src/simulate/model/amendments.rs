@@ -203,8 +203,8 @@ impl Model {
         has_its_way && !amendment.expired && amendment.written > reader.linked
     }
 
-    /// Whether a restore has taken a direct reaction from `device`, its maker has deleted the letter
-    /// and so the reaction, and nobody else has it.
+    /// Whether `device` has been restored since a direct reaction or edit, its maker has deleted the
+    /// letter and so the change, and nobody else has it.
     fn has_no_holder(
         &self,
         device: usize,
@@ -212,8 +212,9 @@ impl Model {
         shown: &[(usize, Message)],
     ) -> bool {
         let letter = &self.letters[amendment.letter];
-        let undoes = |(step, copy): &(u64, u64)| (*copy..=*step).contains(&amendment.step);
-        matches!(amendment.change, MessageChange::React(_) | MessageChange::Unreact(_))
+        // A copy from after the change lacks it too, if it was still on the relay then.
+        let undoes = |(step, _): &(u64, u64)| amendment.step <= *step;
+        amendment.change != MessageChange::Retract
             && matches!(letter.place, Place::Person(_))
             && self.devices[device].restores.iter().any(undoes)
             && letter.deleted_by.contains(&self.owner(amendment.device))
