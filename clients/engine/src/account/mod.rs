@@ -146,16 +146,17 @@ impl Keyring {
     }
 
     pub(crate) fn archive_key(&self, since: ListVersion) -> Option<Secret> {
-        let derived = self
-            .generations
-            .get(&since.generation)
-            .map(|generation| generation.archive_key(since.version));
-        derived.or_else(|| {
+        self.derive_archive_key(since).or_else(|| {
             self.archive_keys
                 .iter()
                 .find(|known| known.since == since)
                 .map(|known| known.key.clone())
         })
+    }
+
+    pub(crate) fn derive_archive_key(&self, since: ListVersion) -> Option<Secret> {
+        let generation = self.generations.get(&since.generation)?;
+        Some(generation.archive_key(since.version))
     }
 
     /// Takes the key of an object that has opened. An old copy of the first device's store can derive

@@ -4,7 +4,7 @@ use restante_protocol::{
     DeviceId,
     api::account::{PrekeyStock, PublishPrekeys},
     cbor,
-    identity::Identity,
+    identity::{Identity, ListVersion},
 };
 
 use super::{keys::adopt_identity, mailboxes::DeadSeed};
@@ -18,7 +18,7 @@ use crate::{
     groups::own_keys_changed,
     identity::{Contact, VerifiedIdentity, amend_contacts, load_contact, load_peer},
     jobs::Job,
-    link::{enqueue_for, tell_own_devices},
+    link::{compare_with_own_devices, enqueue_for, tell_own_devices},
     replica::send_replica,
     tx::Tx,
     wire::{ArchiveKey, DeviceEntry, OwnNote, Payload, Tokens},
@@ -57,8 +57,17 @@ pub(crate) fn own_list_changed(
         tx.put(&peer)?;
         begin_handover(tx, *device)?;
     }
+    // A device may have come and gone between the two lists.
+    let steps = identity.list.version.saturating_sub(old.list.version);
+    let promotions = usize::from(old.first_device() != identity.first_device());
+    let has_skipped = !is_recovery && steps as usize > added.len() + promotions;
     if let Some(keyring) = keyring {
-        announce_list(tx, keyring, identity, removed)?;
+        announce_list(tx, &keyring, identity, removed)?;
+        if has_skipped || !removed.is_empty() {
+            replace_archive_key(tx, keyring, identity.list)?;
+        }
+    } else if has_skipped {
+        compare_with_own_devices(tx)?;
     }
     if identity.first_device() != Some(me) {
         tx.amend("", |keyring: &mut Keyring| keyring.step_down(identity.list.generation))?;
@@ -69,7 +78,7 @@ pub(crate) fn own_list_changed(
 /// What the first device owes everyone once its list has changed.
 fn announce_list(
     tx: &Tx<'_>,
-    mut keyring: Keyring,
+    keyring: &Keyring,
     identity: &Identity,
     removed: &[DeviceId],
 ) -> Result<()> {
@@ -91,15 +100,15 @@ fn announce_list(
     }
 
     for device in removed {
-        tx.put(&DeadSeed::of(tx, &keyring, *device, identity.list.generation)?)?;
+        tx.put(&DeadSeed::of(tx, keyring, *device, identity.list.generation)?)?;
     }
     rotate_tokens(tx, false)?;
-    amend_contacts(tx, Contact::register_link_again)?;
+    amend_contacts(tx, Contact::register_link_again)
+}
+
+fn replace_archive_key(tx: &Tx<'_>, mut keyring: Keyring, since: ListVersion) -> Result<()> {
     tx.update(RecordState::change_now)?;
-    let key = ArchiveKey {
-        since: identity.list,
-        key: keyring.archive_key(identity.list).ok_or(cbor::Malformed)?,
-    };
+    let key = ArchiveKey { since, key: keyring.archive_key(since).ok_or(cbor::Malformed)? };
     keyring.add_archive_key(key.clone());
     tx.put(&keyring)?;
     tell_own_devices(tx, OwnNote::ArchiveKey(key), None)

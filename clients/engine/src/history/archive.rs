@@ -176,7 +176,11 @@ fn next_segment(tx: &Tx<'_>, mark: &mut ArchiveMark) -> Result<Vec<StoredMessage
 /// The magic, then format, generation and version as big-endian words, then the ciphertext.
 pub(crate) fn seal_object(tx: &Tx<'_>, kind: &str, value: &impl Serialize) -> Result<Vec<u8>> {
     let keyring = load_keyring(tx)?;
-    let key = keyring.current_archive_key().ok_or(cbor::Malformed)?;
+    let key = keyring.current_archive_key().filter(|_| keyring.has_fresh_archive_key());
+    let key = key.ok_or_else(|| {
+        let message = "a device has been revoked, and the new archive key has yet to come from the first device; sync both";
+        Error::refused(ErrorCode::SyncNeeded, message)
+    })?;
     let header = [
         &MAGIC[..],
         &FORMAT.to_be_bytes(),
