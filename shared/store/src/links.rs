@@ -77,7 +77,7 @@ impl Store {
     }
 
     /// An invite-only account has a link for each contact. Counting them reads them all, so one
-    /// count serves for up to as many new links as it finds. It also deletes those that have ended.
+    /// count serves for up to as many new links as it finds. It also deletes those that have expired.
     async fn has_room_for_link(&self, identity: &Identity, key: &Key, now: Time) -> Result<bool> {
         let owner = &identity.address;
         let spend = (self.transit.update(allowance_key(owner), "SET n = n - :one"))
@@ -88,8 +88,10 @@ impl Store {
             return Ok(true);
         }
         let all = self.durable.scan(Key::of(owner, LINKS)).all().await?;
-        let (links, expired): (Vec<_>, Vec<_>) =
-            all.into_iter().partition(|link| link.is_live(now) && maker_is_listed(link, identity));
+        let (mut links, expired): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|link| link.is_live(now));
+        // These go with their maker's inbox. Another request may be replacing one right now.
+        links.retain(|link| maker_is_listed(link, identity));
         let expired: Vec<_> = expired.iter().map(Item::key).collect();
         self.discard(expired).await?;
         let count = links.len() as u64;
