@@ -71,8 +71,8 @@ impl World {
         let (from, to) = (self.first_device(author), self.first_device(reader));
         // Any repair that the pair still needs is done first.
         self.send_few(from, Place::Person(reader)).await?;
-        if self.model.has_never_reached(from, reader) {
-            // An unused invitation dies with the device that made it, so they need a new one.
+        if self.model.has_only_an_invitation(from, reader) {
+            // An invitation dies with the device that made it, so they need a new one.
             Box::pin(self.introduce(reader, &[author])).await?;
             self.send_few(from, Place::Person(reader)).await?;
         }

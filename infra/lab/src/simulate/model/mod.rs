@@ -339,14 +339,16 @@ impl Model {
         self.active().into_iter().filter(shows_deleted).collect()
     }
 
-    /// Whether the last letter has failed on `device`, and none between its owner and `other` has ever had tick 1.
-    pub(super) fn has_never_reached(&self, device: usize, other: usize) -> bool {
+    /// Whether the last letter has failed on `device`, and none from `other` to its owner has ever had tick 1.
+    pub(super) fn has_only_an_invitation(&self, device: usize, other: usize) -> bool {
         let Reader { person, store, .. } = &self.devices[device];
         let last = self.letters.len().checked_sub(1).and_then(|number| store.shows.get(&number));
-        let mut between =
-            self.letters.iter().filter(|it| it.place_for(*person) == Some(Place::Person(other)));
+        let mut answers = self
+            .letters
+            .iter()
+            .filter(|it| it.author == other && it.place == Place::Person(*person));
         last.is_some_and(|shown| shown.state == Some(State::Failed))
-            && between.all(|it| it.accepted.is_none())
+            && answers.all(|it| it.accepted.is_none())
     }
 
     fn shows(&self, device: usize, number: usize) -> bool {
