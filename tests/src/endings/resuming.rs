@@ -2,7 +2,7 @@
 
 use restante::{AccountState, Draft, Event, IdentityChange, Route, State};
 use restante_protocol::{
-    api::post::PostAnonymous,
+    api::{lookup::Lookup, post::PostAnonymous},
     limits::{DAY, MINUTE},
 };
 
@@ -142,6 +142,48 @@ async fn a_device_catches_up_with_a_resumed_contact_at_another_relay_though_neit
     relays.advance(DAY);
     let has_come = || has_read(&ann, &bob.chat(), "undone by the restore");
     relays.sync_until("it has come again", &[&ann, &bob], has_come).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_suspended_contact_at_another_relay_is_looked_up_daily_for_sixty_days() {
+    let relays = Relays::start::<2>().await;
+    let (bob, ann) = (relays.user("bob").await, relays.user_with(1, "ann", |it| it).await);
+    relays.exchange(&ann, &bob, "first").await;
+    relays.suspend(&bob, true).await;
+    relays.advance(10 * MINUTE);
+    assert_eq!(refusal(&ann, &bob, "refused").await.as_deref(), Some("recipient_suspended"));
+    for (pause, lookups) in [(DAY, 1), (DAY / 2, 0), (DAY / 2, 1), (58 * DAY, 1), (DAY, 0)] {
+        relays.stack.clear_trace();
+        relays.advance(pause);
+        ann.sync().await.unwrap();
+        assert_eq!(requests::<Lookup>(&relays.stack).len(), lookups, "after {pause:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stranger_or_a_blocked_person_does_not_stay_suspended() {
+    let relays = Relays::start::<1>().await;
+    let (ann, stranger) = (relays.user("ann").await, relays.user("cy").await);
+    let blocked = relays.friend_of(&ann, "bob").await;
+    stranger.say(&ann, "hello").await;
+    ann.sync().await.unwrap();
+    for other in [&stranger, &blocked] {
+        relays.suspend(other, true).await;
+        ann.sync().await.unwrap();
+        ann.safety_number(other.address()).await.unwrap();
+        assert_eq!(contact(&ann, other).account, AccountState::Suspended);
+    }
+    ann.block(blocked.address()).await.unwrap();
+    for other in [&stranger, &blocked] {
+        relays.suspend(other, false).await;
+    }
+    relays.advance(10 * MINUTE);
+    ann.sync().await.unwrap();
+    ann.accept(blocked.address()).await.unwrap();
+    ann.sync().await.unwrap();
+    for other in [&stranger, &blocked] {
+        assert_eq!(contact(&ann, other).account, AccountState::Active);
+    }
 }
 
 /// The post that carries `text`, taken out of its mailbox unread.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use restante::{Route, Standing, State};
+use restante::{ArchiveLocation, Route, Standing, State};
 use restante_dev::Fault;
 use restante_protocol::{
     api::{Call, post::PostAnonymous},
@@ -60,6 +60,22 @@ async fn a_full_device_shows_a_gap_for_a_message_that_its_author_has_deleted_sin
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_device_that_is_shown_a_gap_asks_its_sibling() {
+    let world = World::new().await;
+    let (alice, bob) = settled_pair(&world).await;
+    let laptop = link_laptop(&world, &bob, &[&alice]).await;
+    drop_posts_after_the_first(&world.stack);
+    let half = alice.try_once(&bob, "half").await;
+    world.stack.clear_faults();
+    alice.delete_message(half.id).unwrap();
+    world.advance(MINUTE);
+    converse(&world, &[&alice, &bob, &laptop]).await;
+    for device in [&bob, &laptop] {
+        assert_eq!(rows(device, &alice.chat()).last().unwrap(), "half");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_restored_first_device_writes_no_backup_under_the_key_of_a_revoked_one() {
     let world = World::new().await;
     let (alice, bob) = settled_pair(&world).await;
@@ -76,6 +92,23 @@ async fn a_restored_first_device_writes_no_backup_under_the_key_of_a_revoked_one
     bob.back_up().await.unwrap();
     // It would take a list of contents under an older key for a rollback.
     tablet.back_up().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_first_device_that_has_missed_a_whole_revocation_replaces_the_archive_key() {
+    let world = World::new().await;
+    let bob = back_up(settled_pair(&world).await.1);
+    let stolen = link_laptop(&world, &bob, &[]).await;
+    // The record stays under the key that the laptop has.
+    world.stack.on_call(|call| (call.operation == "POST /recovery/record").then_some(Fault::Drop));
+    bob.revoke_device(stolen.device()).await.ok();
+    world.stack.clear_faults();
+    assert_eq!(stolen.sync().await.unwrap_err().code(), "unknown_device");
+
+    let (bob, place) = (restore(bob), ArchiveLocation::Folder(world.path("archive")));
+    converse(&world, &[&bob]).await;
+    assert_eq!(bob.save_archive(&place).await.unwrap(), 2);
+    stolen.restore_archive(&place).await.unwrap_err();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,6 +5,7 @@ use restante_protocol::{Address, DeviceId, PublicKey, Time, capability::LinkToke
 use super::{keys::adopt_identity, mailboxes::close_mailboxes_for};
 use crate::{
     account::{PREKEYS_GOOD_FOR, load_me, load_olm},
+    catch_up::WINDOW,
     deferred::{Wait, count_waiting, wake_mail_of},
     error::Result,
     identity::{Contact, VerifiedEntry, load_change_log, load_contact, load_peers, report_account},
@@ -46,7 +47,16 @@ pub(crate) fn next_lookup(tx: &Tx<'_>, address: &Address) -> Result<Option<Time>
     {
         return Ok(Some(Time::default()));
     }
-    Ok(contact.filter(|it| it.standing != Standing::Blocked).and_then(|it| it.recheck_at))
+    let rechecks = contact.filter(|it| it.standing != Standing::Blocked).and_then(|it| it.rechecks);
+    Ok(rechecks.filter(|it| !it.is_empty()).map(|it| it.start))
+}
+
+/// Today's question about a suspension has been asked, whether or not it gets an answer.
+pub fn postpone_recheck(tx: &Tx<'_>, address: &Address) -> Result<()> {
+    let Some(mut contact) = tx.get::<Contact>(address)? else { return Ok(()) };
+    let Some(rechecks) = &mut contact.rechecks else { return Ok(()) };
+    rechecks.start = tx.now + limits::DAY;
+    tx.put(&contact)
 }
 
 /// Whether this answer, or an unknown recipient, stops a contact's mail from being taken.
@@ -121,9 +131,9 @@ fn finish_lookup(
     }
     // Another relay's log is read only to send there, so nothing else would start the catching up.
     let is_awaited = contact.account == AccountState::Suspended
-        && contact.engaged
         && contact.address.domain() != load_me(tx)?.address.domain();
-    contact.recheck_at = is_awaited.then(|| tx.now + limits::DAY);
+    let end = contact.rechecks.as_ref().map_or(tx.now + WINDOW, |it| it.end);
+    contact.rechecks = is_awaited.then(|| tx.now + limits::DAY..end);
     tx.touch(Job::LookUp(contact.address.clone()));
     tx.put(&*contact)
 }

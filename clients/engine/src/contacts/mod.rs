@@ -34,7 +34,9 @@ pub use grants::{
 pub(crate) use keys::adopt_identity;
 pub use links::{ContactLink, LinkOptions, accept_link, invitation_by_link, link_scope, new_link};
 pub(crate) use lookup::next_lookup;
-pub use lookup::{LookupPlan, adopt_found, adopt_unknown, ends_contact, lookup_due, plan_lookup};
+pub use lookup::{
+    LookupPlan, adopt_found, adopt_unknown, ends_contact, lookup_due, plan_lookup, postpone_recheck,
+};
 pub use mailboxes::{
     DeadSeed, begin_mailbox, forget_dead_seed, mailboxes_to_close, note_mailbox_closed,
     note_mailbox_taken, note_token_refused, open_mailbox,

@@ -10,7 +10,7 @@ use crate::{
     history::{abandon_outbox, mark_chat_read},
     identity::{Contact, end_request, load_contact},
     link::{ask_devices, retry_now},
-    model::{Chat, Message, ReadReceiptPolicy, Standing},
+    model::{AccountState, Chat, Message, ReadReceiptPolicy, Standing},
     replica::set_chat_preferences,
     tx::Tx,
 };
@@ -78,6 +78,10 @@ pub(crate) fn apply_standing(tx: &Tx<'_>, contact: &mut Contact, standing: Stand
     }
     contact.standing = standing;
     contact.touch();
+    // It may have ended while they were blocked.
+    if contact.account == AccountState::Suspended {
+        contact.doubt();
+    }
     if standing == Standing::Blocked {
         abandon_outbox(tx, &contact.address, "blocked")?;
         close_mailboxes_for(tx, contact)?;

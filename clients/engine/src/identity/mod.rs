@@ -7,6 +7,8 @@ mod requests;
 mod verified;
 mod warnings;
 
+use std::ops::Range;
+
 use members::FellowMember;
 use restante_protocol::{
     Address, Bytes, DeviceId, Digest, PublicKey, QueueId, Time,
@@ -51,9 +53,9 @@ pub struct Contact {
     /// They are to be looked up now, and not only before their next mail.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) recheck: bool,
-    /// When to ask whether their suspension is over.
+    /// When to ask next whether their suspension is over, and when to stop asking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) recheck_at: Option<Time>,
+    pub(crate) rechecks: Option<Range<Time>>,
     #[serde(default)]
     pub(crate) account: AccountState,
     /// The key whose safety number the user was last shown.
@@ -122,7 +124,7 @@ impl Record for Contact {
         let mut jobs =
             vec![Job::PrepareRoutes(self.address.clone()), Job::Post(self.address.clone())];
         jobs.push(Job::Announce(self.address.clone().into()));
-        let is_due = self.recheck || self.recheck_at.is_some();
+        let is_due = self.recheck || self.rechecks.is_some();
         jobs.extend(is_due.then(|| Job::LookUp(self.address.clone())));
         jobs
     }
@@ -138,7 +140,7 @@ impl Contact {
             seen_in_group: None,
             checked: Time::default(),
             recheck: false,
-            recheck_at: None,
+            rechecks: None,
             account: AccountState::Active,
             shown: None,
             changed: None,
@@ -212,10 +214,11 @@ impl Contact {
             && !self.identity.as_ref().is_some_and(is_rival)
     }
 
-    /// Their keys may have changed. Someone whom the user writes with is looked up at once.
+    /// Their keys may have changed. Someone whom the user writes with, or who may be back, is looked up at once.
     pub(crate) fn doubt(&mut self) {
         self.checked = Time::default();
-        self.recheck = self.standing == Standing::Accepted;
+        self.recheck = self.standing == Standing::Accepted
+            || (self.standing == Standing::Stranger && self.account == AccountState::Suspended);
     }
 
     /// Refuses whatever would reach a blocked person. Only `Client::accept` lifts a block.
@@ -282,7 +285,12 @@ pub fn load_contact(tx: &Tx<'_>, address: &Address) -> Result<Contact> {
 pub(crate) fn amend_contacts(tx: &Tx<'_>, change: impl Fn(&mut Contact)) -> Result<()> {
     tx.all::<Contact>()?.into_iter().filter(Contact::is_correspondent).try_for_each(
         |mut contact| {
+            let due = contact.due;
             change(&mut contact);
+            // Nothing can be sent to them now, and their return touches them anyway.
+            if !contact.is_reachable() {
+                contact.due = due;
+            }
             tx.put(&contact)
         },
     )

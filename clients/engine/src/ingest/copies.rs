@@ -35,8 +35,13 @@ pub(crate) fn apply_copies(
     let has_own = copies.iter().any(|copy| matches!(copy.held, Held::Yours { .. }));
     let before = missing_in(tx, &chat)?;
     copies.into_iter().try_for_each(|copy| apply_copy(tx, source, device, copy, route))?;
+    let me = load_me(tx)?.address;
+    if source.address == me || missing_in(tx, &chat)? <= before {
+        return Ok(());
+    }
+    ask_devices(tx, &load_contact(tx, &me)?)?;
     // The account's other devices may lack them too, and only this contact can tell them.
-    if has_own && missing_in(tx, &chat)? > before {
+    if has_own {
         tell_own_devices(tx, OwnNote::Missing(source.address.clone()), None)?;
     }
     Ok(())

@@ -15,7 +15,7 @@ use super::{
     input::{Input, submit},
 };
 use crate::{
-    account::{Envelopes, distrust_prekeys, load_me, load_olm},
+    account::{Envelopes, RecordState, distrust_prekeys, load_me, load_olm},
     catch_up::{take_header, take_unreadable},
     contacts::adopt_identity,
     error::Result,
@@ -177,8 +177,9 @@ fn open_envelope(tx: &Tx<'_>, arrival: &Arrival, is_new: bool) -> Result<Opened>
         new.device(device).is_some() || (key == Some(new.recovery_key) && key != contact.pin)
     });
     // If this device is lost with what it holds, the next one must know to ask for it.
-    if needs_trust && vouched {
+    if needs_trust && vouched && !contact.engaged {
         contact.engage();
+        tx.update(RecordState::change_now)?;
     }
     tx.put(&contact)?;
     if needs_trust {

@@ -88,7 +88,10 @@ impl Core {
 
     /// Looks up someone whose keys are in doubt, and settles the mail that waits for them.
     pub(crate) async fn look_up_doubted(&self, address: &Address) -> Result<()> {
-        let through = self.store.read(deferred::newest_deferred)?;
+        let through = self.store.write_unsynced(|tx| {
+            contacts::postpone_recheck(tx, address)?;
+            deferred::newest_deferred(tx)
+        })?;
         let found = self.look_up(address, false).await;
         if found.as_ref().err().is_some_and(|error| !error.is_final()) {
             return found;
