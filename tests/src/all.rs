@@ -12,6 +12,7 @@ mod chat;
 mod commands;
 mod devices;
 mod direct;
+mod docs;
 mod endings;
 mod everyday;
 mod federation;
