@@ -38,6 +38,7 @@ async fn a_removed_member_cannot_decrypt_later_ciphertext_that_is_handed_to_them
     let message = only_message(peek(&world.stack, inbox(&alice)).await);
     ask_in_vain(&world, &group, &bob, &carol, message).await;
     assert_eq!(group.texts(&carol), ["before", GAP]);
+    assert_eq!(carol.unreadable(), ["missing_key"]);
     alice.sync().await.unwrap();
     assert_eq!(group.texts(&alice), ["before", "after"]);
 }
@@ -54,7 +55,8 @@ async fn a_new_member_cannot_decrypt_earlier_ciphertext_that_is_handed_to_them()
     world.settle(&[&carol]).await;
 
     ask_in_vain(&world, &group, &alice, &carol, message).await;
-    assert_eq!(group.texts(&carol), [GAP, "after"]);
+    assert_eq!(group.texts(&carol), ["after"]);
+    assert_eq!(carol.unreadable(), [""; 0], "it was never hers to miss");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -193,5 +195,5 @@ async fn ask_in_vain(
     world.advance(REPORTED_AFTER);
     reader.sync().await.unwrap();
     assert_eq!(keys_given(world), 0);
-    assert_eq!(reader.unreadable(), ["missing_key"]);
+    assert!(peek(&world.stack, inbox(reader)).await.is_empty(), "the message was fetched");
 }

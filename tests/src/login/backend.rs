@@ -35,6 +35,7 @@ async fn a_manager_makes_a_group_by_user_id_and_cannot_read_it() {
     let reader = app.user("backend").await;
     app.set_group(&["ann", "auth0|Bob", "cy", "backend"]).await;
     reader.sync().await.unwrap();
+    let mut handed = 0;
     for mut entry in ciphertext {
         let is_mail = [&bob, &cy]
             .into_iter()
@@ -44,15 +45,15 @@ async fn a_manager_makes_a_group_by_user_id_and_cannot_read_it() {
             entry.insert("pk".to_owned(), AttributeValue::S(partition_of(inbox(&reader))));
             let put = app.stack.dynamodb().put_item().table_name(app.stack.table("TransitTable"));
             put.set_item(Some(entry)).send().await.unwrap();
+            handed += 1;
         }
     }
+    assert!(handed > 0);
     ann.say_in(&group, "in plain view").await;
     app.settle(&[&reader, &ann, &cy]).await;
     app.advance(Duration::from_mins(1));
     app.settle(&[&reader, &ann]).await;
-    // The first row is a gap.
-    assert_eq!(reader.texts_in(&group), ["", "in plain view"]);
-    assert!(reader.unreadable().contains(&"missing_key".to_owned()));
+    assert_eq!(reader.texts_in(&group), ["in plain view"]);
     let joined = |event: &Event| match event {
         Event::Group { uri: changed, change, member: Some(member), by: None, .. } => {
             changed == uri && change == "joined" && member == reader.address()
