@@ -1,5 +1,6 @@
 //! Contact links, by the hash of their token.
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use restante_protocol::{
     Address, DeviceId, LinkId, Time,
     api::{
@@ -14,11 +15,13 @@ use crate::{
     Result, Store,
     accounts::Account,
     item::{EXPIRES, Item, Key, binary, encoded, number, set_of, text, time},
+    journal::entry_key,
 };
 
 pub(crate) const LINKS: &str = "L#";
 /// Fewer links than this cost about one read unit to count.
 const FEW_LINKS: u64 = 16;
+const DELETES_IN_FLIGHT: usize = 64;
 
 /// How many links the account may make before they are counted again.
 fn allowance_key(owner: &Address) -> Key {
@@ -117,7 +120,20 @@ impl Store {
         let links = self.durable.scan(Key::of(owner, LINKS)).all().await?;
         let theirs = links.iter().filter(|link| link.binary("made_by") == Some(device.as_ref()));
         let theirs: Vec<_> = theirs.map(Item::key).collect();
-        self.discard(theirs).await
+        stream::iter(theirs)
+            .map(|key| self.discard_link_by(key, device))
+            .buffer_unordered(DELETES_IN_FLIGHT)
+            .try_collect()
+            .await
+    }
+
+    /// Spares a link that another device has registered again since it was read.
+    async fn discard_link_by(&self, key: Key, device: DeviceId) -> Result<()> {
+        for delete in [self.transit.delete(entry_key(&key)), self.durable.delete(key)] {
+            let delete = delete.when("attribute_not_exists(made_by) OR made_by = :device");
+            delete.value(":device", binary(device)).apply().await?;
+        }
+        Ok(())
     }
 
     /// The link, if it is valid for this holder. A new holder takes one of its uses.

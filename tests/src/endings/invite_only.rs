@@ -1,7 +1,10 @@
 //! The contact links that a device made end with it, and an invite-only account must still be found.
 
+use std::sync::Mutex;
+
+use futures_util::future::join;
 use restante::{Client, Clock, LinkOptions, Registration};
-use restante_dev::{Fault, Service};
+use restante_dev::{Fault, Gate, Service};
 use restante_protocol::{
     Bytes, DeviceId,
     api::{
@@ -246,5 +249,41 @@ async fn a_link_is_made_again_although_its_ended_makers_copy_is_still_stored() {
         let shown = LinkUse::by(&token, bob.address());
         let used = store.use_link(bob.address(), &shown, now).await.unwrap().unwrap();
         assert_eq!(used.scope(Some(&account)).is_some(), is_valid);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_revocation_spares_a_link_that_was_made_again_meanwhile() {
+    let relays = Relays::start::<1>().await;
+    let bob = invite_only_bob(&relays).await;
+    let laptop = relays.second_device(&bob).await;
+    let (store, now) = (relays.stack.store(), relays.stack.clock().now());
+    let register = async |token: &LinkToken, maker: DeviceId| {
+        let account = store.account(bob.address()).await.unwrap().unwrap();
+        let scope = LinkScope { message: true, ..LinkScope::default() };
+        let link = CreateLink { hash: token.hash(), scope, expires: None, uses: None };
+        assert!(store.create_link(&account.identity, maker, &link, now).await.unwrap());
+    };
+    let [renewed, left] = [(); 2].map(|()| LinkToken::random(&mut rand::rng()));
+    for token in [&renewed, &left] {
+        register(token, laptop.device()).await;
+    }
+
+    let gate = Gate::default();
+    let hold = Mutex::new(Some(Fault::HoldAfter(gate.clone())));
+    relays.stack.on_call(move |call| {
+        let lists_links = call.operation == "Query" && call.body.contains("\"L#");
+        hold.lock().unwrap().take_if(|_| call.function == "directory" && lists_links)
+    });
+    let overtake = async {
+        gate.reached().await;
+        register(&renewed, bob.device()).await;
+        gate.open();
+    };
+    join(bob.revoke_device(laptop.device()), overtake).await.0.unwrap();
+
+    for (token, is_stored) in [(&renewed, true), (&left, false)] {
+        let shown = LinkUse::by(token, bob.address());
+        assert_eq!(store.use_link(bob.address(), &shown, now).await.unwrap().is_some(), is_stored);
     }
 }
