@@ -228,7 +228,7 @@ async fn a_revoked_devices_link_is_dead_even_if_it_could_not_be_deleted() {
     let before = stored_links().await;
 
     world.stack.on_call(|call| {
-        (call.function == "directory" && call.operation == "BatchWriteItem").then_some(Fault::Drop)
+        (call.operation == "DeleteItem" && call.body.contains("made_by")).then_some(Fault::Drop)
     });
     alice.revoke_device(alice2.device()).await.unwrap();
     world.stack.clear_faults();
