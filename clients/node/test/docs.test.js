@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { basename } from 'node:path';
+import process from 'node:process';
 import { test } from 'node:test';
 import { compileFunction } from 'node:vm';
 import { connectManager, createAccount, managerKey } from 'restante';

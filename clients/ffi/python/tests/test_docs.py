@@ -14,9 +14,13 @@ from app import app
 import restante
 
 
-async def run(page: str, containing: str, **names: object) -> None:
+def examples(page: str) -> list[str]:
     text = Path(os.environ["CHECKOUT"], "docs", page).read_text("utf-8")
-    [code] = [it for it in re.findall(r"```python\n(.*?)```", text, re.S) if containing in it]
+    return re.findall(r"```python\n(.*?)```", text, re.S)
+
+
+async def run(page: str, containing: str, **names: object) -> None:
+    [code] = [it for it in examples(page) if containing in it]
     await eval(compile(code, page, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
 
 
