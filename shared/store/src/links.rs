@@ -130,8 +130,7 @@ impl Store {
     /// Spares a link that another device has registered again since it was read.
     async fn discard_link_by(&self, key: Key, device: DeviceId) -> Result<()> {
         for delete in [self.transit.delete(entry_key(&key)), self.durable.delete(key)] {
-            let delete = delete.when("attribute_not_exists(made_by) OR made_by = :device");
-            delete.value(":device", binary(device)).apply().await?;
+            delete.when("made_by = :device").value(":device", binary(device)).apply().await?;
         }
         Ok(())
     }
