@@ -1,10 +1,14 @@
 //! One record of each person's keys, for direct chats and groups alike.
 
-use restante::{Chat, Query, Registration};
+use restante::{Chat, Query, Registration, State};
 use restante_protocol::limits::MINUTE;
 
 use super::relays::{Relays, contact, group_of, has_read, refusal, warnings};
-use crate::support::queues::{drop_posts_after_the_first, first_page, inbox, plant};
+use crate::support::{
+    copy_folder,
+    queues::{drop_posts_after_the_first, first_page, inbox, plant},
+    while_closed,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_contact_under_another_key_in_a_group_is_reported_once_and_unverified_until_trusted() {
@@ -172,6 +176,59 @@ async fn a_late_copy_of_mail_to_the_old_keys_keeps_its_place_on_the_writers_othe
     let mut texts = laptop.texts(&bob);
     texts.retain(|text| ["question", "answer"].contains(&text.as_str()));
     assert_eq!(texts, ["question", "answer"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn undelivered_mail_that_returns_from_the_backup_after_the_trust_goes_to_the_new_keys() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let ann = relays.friend_of(&lost, "ann").await;
+    let (home, old_copy) = (ann.options.home.clone(), relays.path("old-copy"));
+    let ann = while_closed(ann, || copy_folder(&home, &old_copy));
+    relays.advance(MINUTE);
+    ann.say(&lost, "delivered").await;
+    relays.settle(&[&lost, &ann]).await;
+    let sent = ann.say(&lost, "undelivered").await;
+    ann.back_up().await.unwrap();
+
+    let bob = relays.reset(&lost).await;
+    let ann = while_closed(ann, || copy_folder(&old_copy, &home));
+    assert_eq!(refusal(&ann, &bob, "refused").await.as_deref(), Some("identity_changed"));
+    ann.trust(bob.address()).await.unwrap();
+    assert!(!has_read(&ann, &bob.chat(), "undelivered"));
+
+    ann.back_up().await.unwrap();
+    assert!(has_read(&ann, &bob.chat(), "delivered"));
+    relays.settle(&[&ann, &bob]).await;
+    assert_eq!(bob.texts(&ann), ["undelivered"]);
+    bob.accept(ann.address()).await.unwrap();
+    let has_tick_2 = || ann.state(sent.id) == State::DeliveredClient;
+    relays.sync_until("it has tick 2", &[&bob, &ann], has_tick_2).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mail_from_the_backup_whose_tick_2_came_first_stays_from_the_new_keys() {
+    let relays = Relays::start::<1>().await;
+    let lost = relays.user("bob").await;
+    let phone = relays.friend_of(&lost, "ann").await;
+    let laptop = relays.second_device(&phone).await;
+    relays.settle(&[&phone, &laptop, &lost]).await;
+    let (home, old_copy) = (laptop.options.home.clone(), relays.path("old-copy"));
+    let laptop = while_closed(laptop, || copy_folder(&home, &old_copy));
+    let sent = phone.say(&lost, "delivered").await;
+    phone.back_up().await.unwrap();
+    laptop.sync().await.unwrap();
+    let laptop = while_closed(laptop, || copy_folder(&old_copy, &home));
+    relays.settle(&[&lost, &laptop]).await;
+
+    let bob = relays.reset(&lost).await;
+    assert_eq!(refusal(&laptop, &bob, "refused").await.as_deref(), Some("identity_changed"));
+    laptop.trust(bob.address()).await.unwrap();
+    assert!(!has_read(&laptop, &bob.chat(), "delivered"));
+    laptop.back_up().await.unwrap();
+    relays.settle(&[&laptop, &bob]).await;
+    assert_eq!(laptop.state(sent.id), State::DeliveredClient);
+    assert_eq!(bob.texts(&laptop), [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

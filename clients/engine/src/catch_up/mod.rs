@@ -24,7 +24,7 @@ use crate::{
 
 pub(crate) use copies::{copies_wake, fill_copies};
 pub(crate) use epochs::{restart_link, take_header, take_unreadable};
-pub(crate) use resent::resend_unconfirmed;
+pub(crate) use resent::{resend_regained, resend_unconfirmed};
 pub(crate) use summaries::{answer_summary, note_owed, send_summary, send_unconfirmed};
 
 /// How far back a device can ask. A duplicate is known for a little longer.

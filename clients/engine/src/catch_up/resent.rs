@@ -1,14 +1,19 @@
 //! Sending a contact's new keys what no device of their old ones has signed for.
 
+use restante_db::Row;
 use restante_protocol::{Address, MessageId, Time};
 use serde::{Deserialize, Serialize};
 
 use super::WINDOW;
 use crate::{
     account::load_me,
+    deferred::{Wait, count_waiting},
     error::Result,
-    history::{MessageTrace, awaiting_ticks, find_message, identity_of, load_chat, reach_position},
-    identity::Contact,
+    history::{
+        MessageTrace, StoredMessage, awaiting_ticks, find_message, identity_of, is_other_key,
+        load_chat, load_message, reach_position,
+    },
+    identity::{Contact, load_contact},
     link::add_packet,
     model::{Chat, Standing, State},
     tx::{Record, Tx},
@@ -36,9 +41,38 @@ impl Record for Resent {
 
 /// For a chat whose new era has just begun.
 pub(crate) fn resend_unconfirmed(tx: &Tx<'_>, contact: &Contact) -> Result<()> {
-    let to = &contact.address;
-    let chat = Chat::Direct(to.clone());
-    let (era, mut messages) = (load_chat(tx, &chat)?.era, awaiting_ticks(tx, &chat)?);
+    let (to, until) = (contact.address.clone(), tx.now + WINDOW);
+    let messages = awaiting_ticks(tx, &Chat::Direct(to.clone()))?;
+    resend(tx, contact, Resent { to, messages: Vec::new(), until }, messages)
+}
+
+/// For messages from the backup or a handover, which may come after the contact's new keys were trusted.
+pub(crate) fn resend_regained(tx: &Tx<'_>, to: &Address, rows: &[Row]) -> Result<()> {
+    let Some(resent) = tx.get::<Resent>(to)? else { return Ok(()) };
+    let (contact, mut messages) = (load_contact(tx, to)?, Vec::new());
+    // Another device may have written to keys that are newer still.
+    let was_for_former_keys = |it: &StoredMessage| {
+        let is_known = contact.former_pins.iter().any(|pin| it.key == Some(pin.prefix()));
+        is_other_key(it.key, contact.pin) && (is_known || it.sent_at < resent.until - WINDOW)
+    };
+    for row in rows {
+        let Some(message) = load_message(tx, *row)?.filter(was_for_former_keys) else { continue };
+        // Its tick 2 may be here already, and yet to be applied.
+        if count_waiting(tx, &Wait::Message(&message.chat, message.id))? == 0 {
+            messages.push(message);
+        }
+    }
+    resend(tx, &contact, resent, messages)
+}
+
+fn resend(
+    tx: &Tx<'_>,
+    contact: &Contact,
+    mut resent: Resent,
+    mut messages: Vec<StoredMessage>,
+) -> Result<()> {
+    let chat = Chat::Direct(contact.address.clone());
+    let era = load_chat(tx, &chat)?.era;
     messages.retain(|it| {
         contact.standing != Standing::Blocked
             && it.state() == Some(State::DeliveredRecipientRelay)
@@ -48,12 +82,12 @@ pub(crate) fn resend_unconfirmed(tx: &Tx<'_>, contact: &Contact) -> Result<()> {
     });
     messages.sort_by_key(|message| (message.era, message.counter));
     for message in &messages {
-        add_packet(tx, to, &message.packet(tx))?;
+        add_packet(tx, &contact.address, &message.packet(tx))?;
         // So that what is written next follows them for the recipient too.
         reach_position(tx, &chat, era, message.counter)?;
     }
-    let messages = messages.iter().map(|message| message.id).collect();
-    tx.put(&Resent { to: to.clone(), messages, until: tx.now + WINDOW })
+    resent.messages.extend(messages.iter().map(|message| message.id));
+    tx.put(&resent)
 }
 
 /// The messages that went again to the present keys of `to`, deleted ones too.

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     account::{InboxState, Settings},
+    catch_up::resend_regained,
     deferred::{Wait, WaitKind, count_of_kinds, wake},
     error::Result,
     events::emit_message,
@@ -60,6 +61,8 @@ struct ChatRun {
     cleared: Option<Time>,
     has_gaps: bool,
     last: Option<EraRun>,
+    /// The account's own messages that are new here, and have only tick 1.
+    unconfirmed: Vec<Row>,
 }
 
 /// Successive messages of one era.
@@ -141,6 +144,9 @@ impl<'a> Restorer<'a> {
         if self.has_orphans || new.kind() != Kind::Message || new.content.quote.is_some() {
             self.unsettled.push(row);
         }
+        if self.announces && new.state() == Some(State::DeliveredRecipientRelay) {
+            run.unconfirmed.push(row);
+        }
         if run.has_gaps {
             fill_gap(tx, &new)?;
         }
@@ -181,13 +187,20 @@ impl<'a> Restorer<'a> {
     /// Runs `stored` once the rows are as they were given, before any update is applied to them.
     pub(crate) fn finish_with(self, stored: impl FnOnce() -> Result<()>) -> Result<u64> {
         let tx = self.tx;
+        let mut unconfirmed = Vec::new();
         for (chat, run) in self.chats {
             run.last.map_or(Ok(()), |last| last.end(tx, &chat))?;
+            if let Chat::Direct(with) = chat {
+                unconfirmed.push((with, run.unconfirmed));
+            }
         }
         self.index.write(tx)?;
         stored()?;
         for row in self.unsettled {
             load_message(tx, row)?.map_or(Ok(()), |mut message| settle(tx, &mut message, false))?;
+        }
+        for (with, rows) in unconfirmed {
+            resend_regained(tx, &with, &rows)?;
         }
         // A quote may now be shown from its message.
         tx.log_view_change()?;
@@ -198,7 +211,12 @@ impl<'a> Restorer<'a> {
 impl ChatRun {
     fn begin(tx: &Tx<'_>, chat: &Chat) -> Result<Self> {
         let cleared = tx.get::<Cleared>(chat.to_string())?.map(|cleared| cleared.before);
-        Ok(Self { cleared, has_gaps: missing_in(tx, chat)? > 0, last: None })
+        Ok(Self {
+            cleared,
+            has_gaps: missing_in(tx, chat)? > 0,
+            last: None,
+            unconfirmed: Vec::new(),
+        })
     }
 
     /// The era that `message` has on this device.
