@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     account::load_me,
+    catch_up::resend_regained,
     error::Result,
     events::{emit, emit_unreadable},
     history::{Restorer, StoredMessage, read_segment},
@@ -118,7 +119,7 @@ pub fn apply_part(tx: &Tx<'_>, part: &IncomingPart, plaintext: &[u8]) -> Result<
     };
     let mut restorer = Restorer::new(tx)?;
     messages.into_iter().try_for_each(|mut message| restorer.restore(&mut message).map(drop))?;
-    restorer.finish()?;
+    resend_regained(tx, &restorer.finish()?)?;
     end_part(tx, part)
 }
 

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     account::{Keyring, load_keyring},
+    catch_up::resend_regained,
     error::{Error, ErrorCode, Result},
     history::{Kind, Restored, Restorer, StoredMessage, key_of_object, read_segment},
     tx::Tx,
@@ -202,7 +203,7 @@ pub(super) fn merge_messages(
         stale = stale.max(staleness);
         kept.extend(stays.then_some(message));
     }
-    restorer.finish_with(|| pass_changes(tx))?;
+    resend_regained(tx, &restorer.finish_with(|| pass_changes(tx))?)?;
     let object = entry.content.objects.first().copied();
     tx.put(&MergedSegment { id: entry.id, object, stale })?;
     Ok(Merged { messages: kept, deleted_files, is_current: stale.is_none() })

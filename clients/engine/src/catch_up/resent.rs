@@ -10,8 +10,8 @@ use crate::{
     deferred::{Wait, count_waiting},
     error::Result,
     history::{
-        MessageTrace, StoredMessage, awaiting_ticks, find_message, identity_of, is_other_key,
-        load_chat, load_message, reach_position,
+        MessageTrace, Regained, StoredMessage, awaiting_ticks, find_message, identity_of,
+        is_other_key, load_chat, load_message, reach_position,
     },
     identity::{Contact, load_contact},
     link::add_packet,
@@ -47,7 +47,11 @@ pub(crate) fn resend_unconfirmed(tx: &Tx<'_>, contact: &Contact) -> Result<()> {
 }
 
 /// For messages from the backup or a handover, which may come after the contact's new keys were trusted.
-pub(crate) fn resend_regained(tx: &Tx<'_>, to: &Address, rows: &[Row]) -> Result<()> {
+pub(crate) fn resend_regained(tx: &Tx<'_>, regained: &Regained) -> Result<()> {
+    regained.unconfirmed.iter().try_for_each(|(to, rows)| resend_rows(tx, to, rows))
+}
+
+fn resend_rows(tx: &Tx<'_>, to: &Address, rows: &[Row]) -> Result<()> {
     let Some(resent) = tx.get::<Resent>(to)? else { return Ok(()) };
     let (contact, mut messages) = (load_contact(tx, to)?, Vec::new());
     // Another device may have written to keys that are newer still.

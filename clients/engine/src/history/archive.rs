@@ -136,7 +136,7 @@ impl Segment {
                 restorer.restore(&mut message)?;
             }
         }
-        restorer.finish()
+        Ok(restorer.finish()?.listed)
     }
 }
 

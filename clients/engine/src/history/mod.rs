@@ -71,7 +71,7 @@ pub(crate) use notices::{Happening, Notice, add_notice, note_new_keys};
 pub(crate) use query::query_messages;
 pub use receipts::{OwedReceipt, settle_receipts};
 pub(crate) use receipts::{owe_receipt, owes_receipts, receipts_owed};
-pub(crate) use restore::{Restored, Restorer, for_export};
+pub(crate) use restore::{Regained, Restored, Restorer, for_export};
 pub(crate) use search::{index_message, terms_of};
 pub(crate) use segments::{SegmentWriter, read_segment};
 pub(crate) use showing::{is_shown, known_message, show_message};

@@ -19,7 +19,6 @@ use super::{
 };
 use crate::{
     account::{InboxState, Settings},
-    catch_up::resend_regained,
     deferred::{Wait, WaitKind, count_of_kinds, wake},
     error::Result,
     events::emit_message,
@@ -40,6 +39,13 @@ pub(crate) enum Restored {
     Blocked,
 }
 
+/// What was new here.
+pub(crate) struct Regained {
+    pub listed: u64,
+    /// By contact, the account's own messages that have only tick 1.
+    pub unconfirmed: BTreeMap<Address, Vec<Row>>,
+}
+
 /// Restores many messages in one transaction. What they share is read and written once.
 pub(crate) struct Restorer<'a> {
     tx: &'a Tx<'a>,
@@ -54,15 +60,13 @@ pub(crate) struct Restorer<'a> {
     unsettled: Vec<Row>,
     chats: BTreeMap<Chat, ChatRun>,
     index: IndexBatch,
-    added: u64,
+    regained: Regained,
 }
 
 struct ChatRun {
     cleared: Option<Time>,
     has_gaps: bool,
     last: Option<EraRun>,
-    /// The account's own messages that are new here, and have only tick 1.
-    unconfirmed: Vec<Row>,
 }
 
 /// Successive messages of one era.
@@ -97,7 +101,7 @@ impl<'a> Restorer<'a> {
             unsettled: Vec::new(),
             chats: BTreeMap::new(),
             index: IndexBatch::default(),
-            added: 0,
+            regained: Regained { listed: 0, unconfirmed: BTreeMap::new() },
         })
     }
 
@@ -140,12 +144,13 @@ impl<'a> Restorer<'a> {
         let row = row_for_restored(tx, new.stored_at)?;
         write_message(tx, &mut new, Some(row))?;
         self.index.add(&new);
-        self.added += u64::from(new.is_listed());
+        self.regained.listed += u64::from(new.is_listed());
         if self.has_orphans || new.kind() != Kind::Message || new.content.quote.is_some() {
             self.unsettled.push(row);
         }
-        if self.announces && new.state() == Some(State::DeliveredRecipientRelay) {
-            run.unconfirmed.push(row);
+        if let (Chat::Direct(with), Some(State::DeliveredRecipientRelay)) = (&new.chat, new.state())
+        {
+            self.regained.unconfirmed.entry(with.clone()).or_default().push(row);
         }
         if run.has_gaps {
             fill_gap(tx, &new)?;
@@ -179,44 +184,31 @@ impl<'a> Restorer<'a> {
         Ok(Restored::Stored { row: known.row, is_ahead })
     }
 
-    /// Returns how many messages were new here.
-    pub(crate) fn finish(self) -> Result<u64> {
+    pub(crate) fn finish(self) -> Result<Regained> {
         self.finish_with(|| Ok(()))
     }
 
     /// Runs `stored` once the rows are as they were given, before any update is applied to them.
-    pub(crate) fn finish_with(self, stored: impl FnOnce() -> Result<()>) -> Result<u64> {
+    pub(crate) fn finish_with(self, stored: impl FnOnce() -> Result<()>) -> Result<Regained> {
         let tx = self.tx;
-        let mut unconfirmed = Vec::new();
         for (chat, run) in self.chats {
             run.last.map_or(Ok(()), |last| last.end(tx, &chat))?;
-            if let Chat::Direct(with) = chat {
-                unconfirmed.push((with, run.unconfirmed));
-            }
         }
         self.index.write(tx)?;
         stored()?;
         for row in self.unsettled {
             load_message(tx, row)?.map_or(Ok(()), |mut message| settle(tx, &mut message, false))?;
         }
-        for (with, rows) in unconfirmed {
-            resend_regained(tx, &with, &rows)?;
-        }
         // A quote may now be shown from its message.
         tx.log_view_change()?;
-        Ok(self.added)
+        Ok(self.regained)
     }
 }
 
 impl ChatRun {
     fn begin(tx: &Tx<'_>, chat: &Chat) -> Result<Self> {
         let cleared = tx.get::<Cleared>(chat.to_string())?.map(|cleared| cleared.before);
-        Ok(Self {
-            cleared,
-            has_gaps: missing_in(tx, chat)? > 0,
-            last: None,
-            unconfirmed: Vec::new(),
-        })
+        Ok(Self { cleared, has_gaps: missing_in(tx, chat)? > 0, last: None })
     }
 
     /// The era that `message` has on this device.

@@ -275,7 +275,7 @@ pub fn apply_shared_part(
             restorer.restore(&mut message)?;
         }
     }
-    let messages = restorer.finish()?;
+    let messages = restorer.finish()?.listed;
     if !wanted.is_whole && has_first {
         (wanted.is_whole, wanted.due) = (true, Some(tx.now));
         tx.put(&wanted)?;
