@@ -16,7 +16,10 @@ use restante_protocol::{
 };
 
 use super::relays::{Relays, contact, has_read, refusal};
-use crate::support::Person;
+use crate::{
+    restore::{copy, restore},
+    support::Person,
+};
 
 async fn invite_only_bob(relays: &Relays) -> Person {
     let invite_only = |mut registration: Registration| {
@@ -253,7 +256,7 @@ async fn a_link_is_made_again_although_its_ended_makers_copy_is_still_stored() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_slow_revocation_spares_a_link_that_was_made_again_meanwhile() {
+async fn a_slow_revocation_undoes_nothing_that_was_done_to_a_link_meanwhile() {
     let relays = Relays::start::<1>().await;
     let bob = invite_only_bob(&relays).await;
     let laptop = relays.second_device(&bob).await;
@@ -264,8 +267,8 @@ async fn a_slow_revocation_spares_a_link_that_was_made_again_meanwhile() {
         let link = CreateLink { hash: token.hash(), scope, expires: None, uses: None };
         assert!(store.create_link(&account.identity, maker, &link, now).await.unwrap());
     };
-    let [renewed, left] = [(); 2].map(|()| LinkToken::random(&mut rand::rng()));
-    for token in [&renewed, &left] {
+    let [renewed, withdrawn, left] = [(); 3].map(|()| LinkToken::random(&mut rand::rng()));
+    for token in [&renewed, &withdrawn, &left] {
         register(token, laptop.device()).await;
     }
 
@@ -278,12 +281,22 @@ async fn a_slow_revocation_spares_a_link_that_was_made_again_meanwhile() {
     let overtake = async {
         gate.reached().await;
         register(&renewed, bob.device()).await;
+        register(&withdrawn, bob.device()).await;
+        let old = copy(&relays).await;
+        store.revoke_link(bob.address(), withdrawn.hash().prefix().into(), now).await.unwrap();
         gate.open();
+        old
     };
-    join(bob.revoke_device(laptop.device()), overtake).await.0.unwrap();
+    let (revoked, old) = join(bob.revoke_device(laptop.device()), overtake).await;
+    revoked.unwrap();
 
-    for (token, is_stored) in [(&renewed, true), (&left, false)] {
+    let is_stored = async |token: &LinkToken| {
         let shown = LinkUse::by(token, bob.address());
-        assert_eq!(store.use_link(bob.address(), &shown, now).await.unwrap().is_some(), is_stored);
-    }
+        store.use_link(bob.address(), &shown, now).await.unwrap().is_some()
+    };
+    assert!(is_stored(&renewed).await);
+    assert!(!is_stored(&left).await);
+    restore(&relays, old).await;
+    assert!(is_stored(&renewed).await);
+    assert!(!is_stored(&withdrawn).await);
 }
